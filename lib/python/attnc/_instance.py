@@ -1,0 +1,101 @@
+"""Kernels with every constexpr fixed, and the cache that finds the one for a call."""
+
+import ctypes
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from attnc._arguments import Arguments
+from attnc._artifact import Artifact
+from attnc._native import Evaluation, Handle, Keyword, KeywordMode, api, c_string, check, decode
+from attnc._program import Program
+
+
+class Compiled(NamedTuple):
+    ptx: str
+    explanation: str
+
+
+class Instance:
+    """An AttncKernel, and what has been compiled from it under each schedule."""
+
+    def __init__(self, program: Program, name: str, keywords: Mapping[str, object], mode: KeywordMode) -> None:
+        array = (Keyword * len(keywords))()
+        for index, (keyword, value) in enumerate(keywords.items()):
+            expression = program.spell(keyword, value)
+            array[index] = Keyword(c_string(keyword), None if expression is None else c_string(expression))
+        self._handle = Handle(
+            api().attncKernelCreate, api().attncKernelDestroy, program.handle, c_string(name), array, len(array), mode
+        )
+        signature = self.signature()
+        self.argument_names: list[str] = [argument["name"] for argument in signature["arguments"]]
+        self.constants: frozenset[str] = frozenset(signature["constants"])
+        self._compiled: dict[str | None, Compiled] = {}
+        self._artifacts: dict[str | None, Artifact] = {}
+
+    def signature(self) -> dict[str, Any]:
+        signature: dict[str, Any] = json.loads(api().attncKernelSignature(self._handle))
+        return signature
+
+    def evaluate(self, arguments: Arguments, evaluation: Evaluation) -> None:
+        check(api().attncKernelEvaluate(self._handle, arguments.array, arguments.count, evaluation))
+
+    def compile(self, schedule: str | None) -> Compiled:
+        if schedule not in self._compiled:
+            pinned = c_string(schedule) if schedule else None
+            output = Handle(api().attncKernelCompile, api().attncOutputDestroy, self._handle, None, pinned, None)
+            ptx = ctypes.string_at(api().attncOutputData(output), api().attncOutputSize(output))
+            self._compiled[schedule] = Compiled(decode(ptx), decode(api().attncOutputExplanation(output)))
+        return self._compiled[schedule]
+
+    def artifact(self, schedule: str | None) -> Artifact:
+        if schedule not in self._artifacts:
+            self._artifacts[schedule] = Artifact.from_ptx(self.compile(schedule).ptx)
+        return self._artifacts[schedule]
+
+
+# The keywords of a call, and whether each is None.
+_Form = frozenset[tuple[str, bool]]
+# The keywords that are consumed at compile time, and the expression of each.
+_Constants = tuple[tuple[str, str | None], ...]
+
+
+class Instances:
+    """The instances of one kernel.
+
+    Calls share an instance if they give the same keywords and agree on those that are consumed at compile time.
+    The compiler says which these are when it makes an instance.
+    """
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.program = program
+        self.name = name
+        self._defined: dict[_Constants, Instance] = {}
+        self._called: dict[tuple[_Form, _Constants], Instance] = {}
+        self._constant_names: dict[_Form, list[str]] = {}
+
+    def define(self, constexprs: Mapping[str, object]) -> Instance:
+        """The instance with these constexprs, and every optional tensor that they do not set to None."""
+        key = self._spell(sorted(constexprs), constexprs)
+        if key not in self._defined:
+            self._defined[key] = Instance(self.program, self.name, constexprs, KeywordMode.DEFINE)
+        return self._defined[key]
+
+    def for_call(self, keywords: Mapping[str, object]) -> Instance:
+        form = frozenset([(name, value is None) for name, value in keywords.items()])
+        names = self._constant_names.get(form, [])
+        instance = self._called.get((form, self._spell(names, keywords)))
+        if instance is None:
+            instance = self._create(keywords)
+            names = self._constant_names[form] = sorted({*names, *(instance.constants & keywords.keys())})
+            self._called[form, self._spell(names, keywords)] = instance
+        return instance
+
+    def _create(self, keywords: Mapping[str, object]) -> Instance:
+        instance = Instance(self.program, self.name, keywords, KeywordMode.CALL)
+        # None is a value for a constexpr, but leaves out a run-time argument.
+        given = {name: x for name, x in keywords.items() if x is not None or name not in instance.argument_names}
+        return instance if len(given) == len(keywords) else Instance(self.program, self.name, given, KeywordMode.CALL)
+
+    def _spell(self, names: list[str], keywords: Mapping[str, object]) -> _Constants:
+        return tuple([(name, self.program.spell(name, keywords[name])) for name in names])

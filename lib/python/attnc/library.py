@@ -1,0 +1,19 @@
+"""The kernels and masks that come with attnc.
+
+    attention(q=q, k=k, v=v, out=out, head_dim=64, dtype=torch.float16, mask=causal)
+
+To use a mask of your own, import `attention` in the `.attn` file that defines the mask.
+"""
+
+from attnc._instance import Instances
+from attnc._kernel import Kernel
+from attnc._program import Function, Program
+
+__all__ = ["attention", "causal", "causal_top_left", "everything"]
+
+_program = Program("<library>", f"import attnc.language as al\nfrom attnc.library import {', '.join(__all__)}\n")
+
+attention = Kernel(Instances(_program, "attention"))
+causal = Function(_program, "causal")
+causal_top_left = Function(_program, "causal_top_left")
+everything = Function(_program, "everything")
