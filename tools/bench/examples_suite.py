@@ -1,0 +1,83 @@
+"""The kernels in examples/, beside a peer where one exists."""
+
+import dataclasses
+import functools
+from functools import partial
+from pathlib import Path
+
+import torch
+
+import attnc
+from dense_suite import library_kernel, sdpa
+from rows import Contender, Problem, Row
+from workloads import Workload
+
+PEERS = ("library", "cublas")
+_ROTARY_DIM = 64
+_LINEAR_CHUNK = 128
+
+
+def rows() -> list[Row]:
+    causal = partial(Workload, heads=16, dim=128, mask="causal")
+    return [
+        forward(causal("forward", batch=4, seq=4096)),
+        forward(causal("forward", batch=1, seq=16384)),
+        gemm(8192),
+        sigmoid(causal("sigmoid", batch=4, seq=4096)),
+        latent(causal("latent", batch=4, seq=4096)),
+        # Its grid has one point per head, and takes this many to fill the card.
+        linear(causal("linear", batch=16, seq=4096)),
+    ]
+
+
+def forward(workload: Workload) -> Row:
+    def build(device: str) -> Problem:
+        inputs = workload.inputs(device)
+        problem = _problem(_example("forward").forward, inputs)
+        peers = {"library": problem.contender(library_kernel(workload))}
+        return dataclasses.replace(problem, reference=sdpa("fa2", workload, inputs), peers=peers)
+
+    return Row(workload.tags, workload.flops, build)
+
+
+def gemm(size: int) -> Row:
+    def build(device: str) -> Problem:
+        a, b = torch.randn(2, size, size, dtype=torch.bfloat16, device=device)
+        cublas = Contender(partial(torch.matmul, a, b))
+        return Problem(_example("gemm").gemm, {"a": a, "b": b}, "c", a, cublas, {"cublas": cublas})
+
+    return Row(("gemm", str(size)), 2 * size**3, build)
+
+
+def sigmoid(workload: Workload) -> Row:
+    def build(device: str) -> Problem:
+        return _problem(_example("sigmoid").sigmoid_attention, workload.inputs(device))
+
+    return Row(workload.tags, workload.flops, build)
+
+
+def latent(workload: Workload) -> Row:
+    def build(device: str) -> Problem:
+        q_rope = workload.random(device, _ROTARY_DIM)
+        k_rope = workload.random(device, _ROTARY_DIM)[:, 0].contiguous()
+        return _problem(_example("latent").latent, {**workload.inputs(device), "q_rope": q_rope, "k_rope": k_rope})
+
+    return Row(workload.tags, workload.flops + 2 * workload.pairs * _ROTARY_DIM, build)
+
+
+def linear(workload: Workload) -> Row:
+    def build(device: str) -> Problem:
+        return _problem(_example("linear").linear_attention, workload.inputs(device))
+
+    # Each token attends within its chunk, and reads and updates a state of dim x dim.
+    tokens = workload.batch * workload.heads * workload.seq
+    return Row(workload.tags, tokens * workload.dim * (2 * (_LINEAR_CHUNK + 1) + 4 * workload.dim), build)
+
+
+@functools.cache
+def _example(name: str) -> attnc.Module:
+    return attnc.load(Path(__file__).resolve().parents[2] / "examples" / f"{name}.attn")
+
+
+def _problem(kernel: attnc.Kernel, inputs: dict[str, torch.Tensor]) -> Problem:
+    return Problem(kernel, {**inputs, "scale": inputs["q"].shape[-1] ** -0.5}, "out", inputs["q"])

@@ -1,0 +1,67 @@
+"""What a suite is made of: rows, in each of which attnc and its peers compute the same thing."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+import attnc
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`run` is timed. `context` is entered outside the timing."""
+
+    run: Callable[[], torch.Tensor]
+    context: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+
+    def result(self) -> torch.Tensor:
+        with self.context():
+            return self.run().detach()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A row with its tensors. `output` names the argument that is compared with the result of `reference`."""
+
+    kernel: attnc.Kernel
+    arguments: Mapping[str, object]
+    output: str
+    output_like: torch.Tensor
+    reference: Contender | None = None
+    peers: Mapping[str, Contender] = field(default_factory=dict)
+
+    def contender(self, kernel: attnc.Kernel) -> Contender:
+        """Each has its own output, full of NaN, so that none passes the check with another's result."""
+        output = torch.full_like(self.output_like, torch.nan)
+        arguments = {**self.arguments, self.output: output}
+
+        def run() -> torch.Tensor:
+            kernel(**arguments)
+            return output
+
+        return Contender(run)
+
+
+@dataclass(frozen=True)
+class Row:
+    """`build` allocates the tensors on a device, so that only one row's exist at a time."""
+
+    tags: tuple[str, ...]
+    flops: int
+    build: Callable[[str], Problem]
+
+    @property
+    def label(self) -> str:
+        return " ".join(self.tags)
+
+
+def select(rows: Sequence[Row], filters: Sequence[str]) -> list[Row]:
+    """The rows that have all the comma-separated tags of some filter. With no filter, every row."""
+    wanted = [{tag.strip() for tag in text.split(",")} for text in filters]
+    for text, tags in zip(filters, wanted, strict=True):
+        if not any(tags.issubset(row.tags) for row in rows):
+            known = dict.fromkeys(tag for row in rows for tag in row.tags)
+            raise ValueError(f"no row matches '{text}'; the tags are {', '.join(known)}")
+    return [row for row in rows if not wanted or any(tags.issubset(row.tags) for tags in wanted)]
