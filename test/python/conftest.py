@@ -1,0 +1,50 @@
+import pytest
+import torch
+
+from memory import Memory
+
+pytest.register_assert_rewrite("numerics")
+
+
+def pytest_collection_modifyitems(items):
+    if not torch.cuda.is_available():
+        reason = "there is no CUDA device"
+    elif torch.cuda.get_device_capability() != (9, 0):
+        reason = f"{torch.cuda.get_device_name()} is not a Hopper GPU"
+    else:
+        return
+    for item in items:
+        if item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def _guarded(device):
+    memory = Memory(device)
+    yield memory
+    memory.check_margins()
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def memory(device):
+    """Runs the test on the evaluator and on the GPU."""
+    yield from _guarded(device)
+
+
+@pytest.fixture
+def cpu():
+    yield from _guarded("cpu")
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu(request):
+    yield from _guarded(request.param)

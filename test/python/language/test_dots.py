@@ -1,0 +1,66 @@
+"""Matrix products. Inputs are small integers, so results are exact."""
+
+import pytest
+import torch
+
+from numerics import assert_close, assert_equal
+from sources import kernels
+
+
+def matrix(memory, rows, columns, dtype=torch.bfloat16):
+    return memory.integers(-4, 5, rows, columns, dtype=dtype)
+
+
+def check_product(memory, dtype, **tile_sizes):
+    a, b, c = matrix(memory, 200, 300, dtype), matrix(memory, 300, 190, dtype), memory.output(200, 190)
+    kernels("dots").product(a=a, b=b, c=c, T=dtype, **tile_sizes)
+    assert_equal(c, a.double() @ b.double())
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_product(memory, dtype):
+    check_product(memory, dtype)
+
+
+@pytest.mark.parametrize(("rows", "columns", "inner"), [(16, 16, 16), (128, 80, 32), (192, 48, 112), (48, 176, 128)])
+def test_tile_sizes(memory, rows, columns, inner):
+    check_product(memory, torch.bfloat16, BM=rows, BN=columns, BK=inner)
+
+
+def test_f32_operands_on_the_evaluator(cpu):
+    a, b, c = cpu.normal(70, 100), cpu.normal(100, 50), cpu.output(70, 50)
+    kernels("dots").product(a=a, b=b, c=c, T=torch.float32)
+    assert_close(c, a.double() @ b.double(), 1e-4)
+
+
+@pytest.mark.parametrize("dim", [64, 40])
+def test_right_operand_transposed(memory, dim):
+    a, b, c = matrix(memory, 70, dim), matrix(memory, 90, dim), memory.output(70, 90)
+    kernels("dots").right_transposed(a=a, b=b, c=c, D=dim)
+    assert_equal(c, a.double() @ b.double().T)
+
+
+def test_left_operand_transposed(memory):
+    a, b, c = matrix(memory, 64, 70), matrix(memory, 64, 90), memory.output(70, 90)
+    kernels("dots").left_transposed(a=a, b=b, c=c)
+    assert_equal(c, a.double().T @ b.double())
+
+
+def test_accumulator_from_memory(memory):
+    a, b, c = matrix(memory, 70, 64), matrix(memory, 64, 64), memory.output(70, 64)
+    start = matrix(memory, 70, 64, torch.float32)
+    kernels("dots").onto_loaded(a=a, b=b, start=start, c=c)
+    assert_equal(c, a.double() @ b.double() + start)
+
+
+def test_both_operands_computed(memory):
+    a, b, c = matrix(memory, 70, 64), matrix(memory, 64, 64), memory.output(70, 64)
+    kernels("dots").computed_operands(a=a, b=b, c=c)
+    assert_equal(c, (a.double() + 1) @ b.double().abs())
+
+
+def test_result_as_the_next_operand(memory):
+    a, b = matrix(memory, 70, 64, torch.float16), matrix(memory, 64, 64, torch.float16)
+    c = memory.output(70, 64)
+    kernels("dots").chained(a=a, b=b, c=c)
+    assert_equal(c, (a.double() @ b.double()).relu() @ b.double().T)
