@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(attnc VERSION 0.1.0 LANGUAGES C CXX)
+
+option(ATTNC_BUILD_TESTS "Build the tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Libraries.cmake)
+
+add_subdirectory(dialects)
+add_subdirectory(compiler)
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(ATTNC_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,85 @@
+#ifndef ATTNC_ATTN_DIALECT
+#define ATTNC_ATTN_DIALECT
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+
+def Attn_Dialect : Dialect {
+  let name = "attn";
+  let cppNamespace = "::attnc::attn";
+  let summary = "Tile programs with masks, biases and scans";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let hasCanonicalizer = 1;
+}
+
+def Attn_ArrayType : TypeDef<Attn_Dialect, "Array"> {
+  let mnemonic = "array";
+  let summary = "strided array in global memory";
+  let description = [{
+    Each dimension is a host expression: an integer, the name of a run-time size,
+    or `[operator, operands...]`. `["|1", d]` also accepts a dimension of 1, and
+    reads it as `d` copies. Strides are known only at run time.
+
+    ```mlir
+    !attn.array<["B", ["|1", "H"], "M", 128], bf16>
+    ```
+  }];
+  let parameters = (ins "::mlir::ArrayAttr":$dims, "::mlir::Type":$elementType);
+  let assemblyFormat = "`<` $dims `,` $elementType `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    unsigned getRank() const { return getDims().size(); }
+    /// The expression for the number of valid indices along an axis.
+    ::mlir::Attribute getExtent(unsigned axis) const;
+    std::optional<int64_t> getStaticExtent(unsigned axis) const;
+  }];
+}
+
+def Attn_TileType : TypeDef<Attn_Dialect, "Tile"> {
+  let mnemonic = "tile";
+  let summary = "run of consecutive indices";
+  let parameters = (ins "int64_t":$size);
+  let assemblyFormat = "`<` $size `>`";
+  let genVerifyDecl = 1;
+}
+
+def Attn_ParameterAttr : AttrDef<Attn_Dialect, "Parameter"> {
+  let mnemonic = "parameter";
+  let summary = "a run-time argument of a kernel, and its default";
+  let parameters = (ins "::mlir::StringAttr":$name, "::mlir::TypeAttr":$declaredType,
+                        OptionalParameter<"::mlir::Attribute">:$fallback);
+  let assemblyFormat = "`<` $name `,` $declaredType (`=` $fallback^)? `>`";
+}
+
+def Attn_RequirementAttr : AttrDef<Attn_Dialect, "Requirement"> {
+  let mnemonic = "requirement";
+  let summary = "a host expression that a launch must make true";
+  let parameters = (ins "::mlir::Attribute":$condition, "::mlir::StringAttr":$message);
+  let assemblyFormat = "`<` $condition `,` $message `>`";
+}
+
+def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "the planner's decisions for one grid";
+  let description = [{
+    - `warpgroups`: consumer warpgroups, which share the rows of every dot.
+    - `stages`: buffers in the ring of each load in an innermost loop.
+    - `outer`: buffers in the ring of each other load.
+    - `resident`: keep loop-invariant left operands in registers.
+    - `overlap`: run a loop's last dots under the next iteration's arithmetic.
+    - `pingpong`: warpgroups take turns to issue their dots.
+    - `hold`: stop the assembler from moving a wait above the arithmetic it hides.
+    - `staging`: panels of shared memory through which each warp stores a tile.
+    - `balance`: hand out work by an atomic counter, not by a fixed stride.
+  }];
+  let parameters = (ins "int":$warpgroups, "int":$stages, "int":$outer, "bool":$resident, "bool":$overlap,
+                        "bool":$pingpong, "bool":$hold, "int":$staging, "bool":$balance);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+#endif // ATTNC_ATTN_DIALECT

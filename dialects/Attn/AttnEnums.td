@@ -1,0 +1,18 @@
+#ifndef ATTNC_ATTN_ENUMS
+#define ATTNC_ATTN_ENUMS
+
+include "mlir/IR/EnumAttr.td"
+
+let cppNamespace = "::attnc::attn" in {
+def Attn_Combiner : I32EnumAttr<"Combiner", "how a reduction joins two elements", [
+  I32EnumAttrCase<"Sum", 0, "sum">,
+  I32EnumAttrCase<"Max", 1, "max">,
+  I32EnumAttrCase<"Min", 2, "min">]>;
+
+def Attn_Order : I32EnumAttr<"Order", "the order in which a scan visits tiles", [
+  I32EnumAttrCase<"Any", 0, "any">,
+  I32EnumAttrCase<"Ascending", 1, "ascending">,
+  I32EnumAttrCase<"Descending", 2, "descending">]>;
+}
+
+#endif // ATTNC_ATTN_ENUMS

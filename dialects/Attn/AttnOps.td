@@ -1,0 +1,363 @@
+#ifndef ATTNC_ATTN_OPS
+#define ATTNC_ATTN_OPS
+
+include "dialects/Attn/AttnDialect.td"
+include "dialects/Attn/AttnEnums.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferIntRangeInterface.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Attn_Op<string mnemonic, list<Trait> traits = []> : Op<Attn_Dialect, mnemonic, traits>;
+
+defvar InferRanges = DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>;
+defvar Elements = [I1, I8, UI8, I16, I32, I64, F16, BF16, F32];
+def Attn_Scalar : AnyTypeOf<Elements>;
+def Attn_Tensor : StaticShapeTensorOf<Elements>;
+def Attn_Data : AnyTypeOf<[Attn_Scalar, Attn_Tensor]>;
+def Attn_Matrix : ConfinedType<Attn_Tensor, [HasAnyRankOfPred<[2]>], "matrix", "::mlir::RankedTensorType">;
+def Attn_Integers : AnyTypeOf<[I64, StaticShapeTensorOf<[I64]>]>;
+def Attn_Booleans : AnyTypeOf<[I1, StaticShapeTensorOf<[I1]>]>;
+def Attn_Subscript : AnyTypeOf<[I64, Attn_TileType]>;
+
+//===----------------------------------------------------------------------===//
+// Structure
+//===----------------------------------------------------------------------===//
+
+def Attn_KernelOp : Attn_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock, NoTerminator,
+                                       NoRegionArguments]> {
+  let summary = "A launchable program: grids that run one after another";
+  let description = [{
+    `parameters` is what a caller passes, whether or not the body reads it.
+
+    ```mlir
+    attn.kernel @fill [#attn.parameter<"x", !attn.array<["N"], f32>>] requires [] { ... }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       TypedArrayAttrBase<Attn_ParameterAttr, "parameters">:$parameters,
+                       TypedArrayAttrBase<Attn_RequirementAttr, "requirements">:$requirements);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name $parameters `requires` $requirements attr-dict-with-keyword $region";
+}
+
+def Attn_ArgumentOp : Attn_Op<"argument", [Pure]> {
+  let summary = "The value of one of the kernel's parameters";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs AnyTypeOf<[Attn_Scalar, Attn_ArrayType]>:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Attn_SizeOp : Attn_Op<"size", [Pure, InferRanges]> {
+  let summary = "The extent of a dimension, between 0 and 2^30";
+  let arguments = (ins AnyAttr:$extent);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$extent attr-dict";
+  let hasFolder = 1;
+}
+
+def Attn_GridOp : Attn_Op<"grid", [RecursiveMemoryEffects, SingleBlock, NoTerminator,
+                                   HasParent<"KernelOp">]> {
+  let summary = "Runs its body once for each point of a box, in any order";
+  let description = [{
+    Points do not see each other's writes. They see those of earlier grids.
+
+    ```mlir
+    attn.grid(%batches, %tiles) { ^bb0(%b: i64, %t: i64): ... }
+    ```
+  }];
+  let arguments = (ins Variadic<I64>:$extents, OptionalAttr<Attn_ScheduleAttr>:$schedule);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`(` $extents `)` attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def Attn_YieldOp : Attn_Op<"yield", [Pure, Terminator,
+    ParentOneOf<["ScanOp", "BiasOp", "ScoreOp", "PatchOp"]>]> {
+  let summary = "Ends a region with its values";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Attn_PrintOp : Attn_Op<"print", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Prints values between pieces of text, on the evaluator only";
+  let arguments = (ins StrArrayAttr:$pieces, Variadic<Attn_Data>:$values);
+  let assemblyFormat = "$pieces attr-dict (`,` $values^ `:` type($values))?";
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles and memory
+//===----------------------------------------------------------------------===//
+
+def Attn_TileOp : Attn_Op<"tile", [Pure]> {
+  let summary = "The indices from `start` on, of which those below `limit` are valid";
+  let description = [{
+    `start` is not negative. A tile is never a block argument, so every user can
+    read the box from this op.
+
+    ```mlir
+    %rows = attn.tile %start, %m : <128>
+    ```
+  }];
+  let arguments = (ins I64:$start, I64:$limit);
+  let results = (outs Attn_TileType:$result);
+  let assemblyFormat = "$start `,` $limit attr-dict `:` type($result)";
+  let extraClassDeclaration = [{ int64_t getSize() { return getType().getSize(); } }];
+}
+
+def Attn_LoadOp : Attn_Op<"load"> {
+  let summary = "Reads a box, with one axis for each tile among the subscripts";
+  let description = [{
+    Elements past a tile's limit or outside the array are zero.
+
+    ```mlir
+    %x = attn.load %a[%b, %rows] : <["B", "M"], f32>[i64, !attn.tile<128>] -> tensor<128xf32>
+    ```
+  }];
+  let arguments = (ins Arg<Attn_ArrayType, "", [MemRead]>:$array, Variadic<Attn_Subscript>:$subscripts);
+  let results = (outs Attn_Tensor:$result);
+  let assemblyFormat = [{
+    $array `[` $subscripts `]` attr-dict `:` type($array) `` `[` type($subscripts) `]` `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Attn_StoreOp : Attn_Op<"store"> {
+  let summary = "Writes a box, except past a tile's limit or outside the array";
+  let arguments = (ins Attn_Tensor:$value, Arg<Attn_ArrayType, "", [MemWrite]>:$array,
+                       Variadic<Attn_Subscript>:$subscripts);
+  let assemblyFormat = [{
+    $value `,` $array `[` $subscripts `]` attr-dict `:` type($value) `,` type($array) `` `[` type($subscripts) `]`
+  }];
+  let hasVerifier = 1;
+}
+
+def Attn_GatherOp : Attn_Op<"gather"> {
+  let summary = "result[p] = array[indices[p]] where mask[p] holds and that is in range, else 0";
+  let description = [{
+    Each index is a scalar or has the shape of the mask and the result.
+
+    ```mlir
+    %x = attn.gather %a[%h, %j] if %m : <["H", "N"], f32>[i64, tensor<8xi64>], tensor<8xi1> -> tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins Arg<Attn_ArrayType, "", [MemRead]>:$array, Attn_Booleans:$mask,
+                       Variadic<Attn_Integers>:$indices);
+  let results = (outs Attn_Data:$result);
+  let assemblyFormat = [{
+    $array `[` $indices `]` `if` $mask attr-dict `:` type($array) `` `[` type($indices) `]` `,` type($mask)
+    `->` type($result)
+  }];
+  let hasVerifier = 1;
+  let hasCanonicalizeMethod = 1;
+}
+
+def Attn_ScatterOp : Attn_Op<"scatter"> {
+  let summary = "array[indices[p]] = value[p] where mask[p] holds and that is in range";
+  let description = [{ Of several values for one element, any one is stored. }];
+  let arguments = (ins Attn_Data:$value, Arg<Attn_ArrayType, "", [MemWrite]>:$array,
+                       Attn_Booleans:$mask, Variadic<Attn_Integers>:$indices);
+  let assemblyFormat = [{
+    $value `,` $array `[` $indices `]` `if` $mask attr-dict `:` type($value) `,` type($array) ``
+    `[` type($indices) `]` `,` type($mask)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes and arithmetic
+//===----------------------------------------------------------------------===//
+
+def Attn_IotaOp : Attn_Op<"iota", [Pure, InferRanges]> {
+  let summary = "result[i] = i";
+  let results = (outs 1DTensorOf<[I64]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Attn_BroadcastOp : Attn_Op<"broadcast", [Pure, InferRanges, SameOperandsAndResultElementType]> {
+  let summary = "Places the source's axes at `axes` and repeats it along the others";
+  let description = [{
+    `axes` ascends. A source axis of size 1 is repeated too. The source may be a scalar.
+
+    ```mlir
+    %y = attn.broadcast %x [0] : tensor<128xf32> -> tensor<128x64xf32>
+    ```
+  }];
+  let arguments = (ins Attn_Data:$source, DenseI64ArrayAttr:$axes);
+  let results = (outs Attn_Tensor:$result);
+  let assemblyFormat = "$source $axes attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def Attn_TransposeOp : Attn_Op<"transpose", [Pure, InferRanges, SameOperandsAndResultElementType]> {
+  let summary = "result[i, j] = source[j, i]";
+  let arguments = (ins Attn_Matrix:$source);
+  let results = (outs Attn_Matrix:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def Attn_ReshapeOp : Attn_Op<"reshape", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "The same elements in row-major order, under another shape";
+  let arguments = (ins Attn_Tensor:$source);
+  let results = (outs Attn_Tensor:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def Attn_ReduceOp : Attn_Op<"reduce", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Joins the elements along an axis, in any order";
+  let description = [{
+    `max` and `min` pass over NaN. A vector reduces to a scalar.
+
+    ```mlir
+    %m = attn.reduce max %s along 1 : tensor<128x64xf32> -> tensor<128xf32>
+    ```
+  }];
+  let arguments = (ins Attn_Combiner:$combiner, StaticShapeTensorOf<[I64, F32]>:$source, I64Attr:$axis);
+  let results = (outs Attn_Data:$result);
+  let assemblyFormat = "$combiner $source `along` $axis attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Attn_CumsumOp : Attn_Op<"cumsum", [Pure, SameOperandsAndResultType]> {
+  let summary = "result[i] = source[0] + ... + source[i] along an axis, added in any order";
+  let arguments = (ins StaticShapeTensorOf<[I64, F32]>:$source, I64Attr:$axis);
+  let results = (outs Attn_Tensor:$result);
+  let assemblyFormat = "$source `along` $axis attr-dict `:` type($source)";
+  let hasVerifier = 1;
+}
+
+def Attn_DotOp : Attn_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>,
+                                 AllElementTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "result = accumulator + lhs rhs, in f32";
+  let arguments = (ins 2DTensorOf<[F16, BF16, F32]>:$lhs, 2DTensorOf<[F16, BF16, F32]>:$rhs,
+                       2DTensorOf<[F32]>:$accumulator);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $accumulator attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+class Attn_DivisionOp<string mnemonic> :
+    Attn_Op<mnemonic, [Pure, Elementwise, SameOperandsAndResultType, InferRanges]> {
+  let arguments = (ins Attn_Integers:$lhs, Attn_Integers:$rhs);
+  let results = (outs Attn_Integers:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($result)";
+  let hasFolder = 1;
+}
+
+def Attn_FloorDivOp : Attn_DivisionOp<"floordiv"> {
+  let summary = "Python's `//`, and 0 for a divisor of 0";
+}
+
+def Attn_ModOp : Attn_DivisionOp<"mod"> {
+  let summary = "Python's `%`, and 0 for a divisor of 0";
+}
+
+//===----------------------------------------------------------------------===//
+// Masks, biases and scores
+//===----------------------------------------------------------------------===//
+
+def Attn_ScanOp : Attn_Op<"scan", [RecursiveMemoryEffects, AttrSizedOperandSegments,
+                                   AllTypesMatch<["inits", "results"]>]> {
+  let summary = "A loop over the tiles in which a predicate keeps something";
+  let description = [{
+    The range from `start` to `stop` is cut into tiles along `axis` of the
+    predicate; `fixed` gives the positions along its other axis, if it has two.
+    The predicate receives one tensor of positions per axis, and has no writes.
+    The body receives the tile's start, `keep` and the carried values. `keep` is
+    the predicate, and false past either end. A tile whose `keep` is all false
+    may or may not be visited.
+
+    ```mlir
+    %r = attn.scan any %zero to %n along 1 fixed %rows : <128> carry(%x) : f32
+    where { ^bb0(%i: tensor<128x64xi64>, %j: tensor<128x64xi64>): ... }
+    do { ^bb0(%start: i64, %keep: tensor<128x64xi1>, %y: f32): ... }
+    ```
+  }];
+  let arguments = (ins Attn_Order:$order, I64:$start, I64:$stop, I64Attr:$axis,
+                       Optional<Attn_TileType>:$fixed, Variadic<Attn_Data>:$inits);
+  let results = (outs Variadic<Attn_Data>:$results);
+  let regions = (region SizedRegion<1>:$predicate, SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $order $start `to` $stop `along` $axis (`fixed` $fixed^ `:` type($fixed))?
+    (`carry` `(` $inits^ `)` `:` type($inits))? attr-dict-with-keyword `where` $predicate `do` $region
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Block *getBody() { return &getRegion().front(); }
+    ::mlir::BlockArgument getTileStart() { return getBody()->getArgument(0); }
+    ::mlir::BlockArgument getKeep() { return getBody()->getArgument(1); }
+    ::mlir::Block::BlockArgListType getCarried() { return getBody()->getArguments().drop_front(2); }
+    int64_t getTileSize() {
+      return ::llvm::cast<::mlir::ShapedType>(getKeep().getType()).getDimSize(getAxis());
+    }
+  }];
+}
+
+def Attn_MaskOp : Attn_Op<"mask", [Pure, Elementwise, AllTypesMatch<["source", "other", "result"]>]> {
+  let summary = "result = source where `keep` holds, else `other`";
+  let arguments = (ins Attn_Tensor:$source, StaticShapeTensorOf<[I1]>:$keep, Attn_Tensor:$other);
+  let results = (outs Attn_Tensor:$result);
+  let assemblyFormat = "$source `,` $keep `,` $other attr-dict `:` type($source) `,` type($keep)";
+}
+
+class Attn_PositionalOp<string mnemonic> :
+    Attn_Op<mnemonic, [RecursiveMemoryEffects, SingleBlock, AllTypesMatch<["source", "result"]>]> {
+  let arguments = (ins 2DTensorOf<[F32]>:$source, Attn_TileType:$rows, Attn_TileType:$columns);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $source `[` $rows `,` $columns `]` `:` type($source) `[` type($rows) `,` type($columns) `]`
+    attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Attn_BiasOp : Attn_PositionalOp<"bias"> {
+  let summary = "result = source + f(i, j), where the region is f on whole tiles";
+}
+
+def Attn_ScoreOp : Attn_PositionalOp<"score"> {
+  let summary = "result = f(source, i, j), where the region is f on whole tiles";
+}
+
+def Attn_BeforeOp : Attn_Op<"before", [Pure]> {
+  let summary = "result[i, j] = j < limits[i]";
+  let description = [{
+    An affine comparison of positions, in the form that costs one instruction
+    per element. Limits lie between 0 and the number of columns.
+  }];
+  let arguments = (ins 1DTensorOf<[I64]>:$limits);
+  let results = (outs 2DTensorOf<[I1]>:$result);
+  let assemblyFormat = "$limits attr-dict `:` type($limits) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Attn_PatchOp : Attn_Op<"patch", [Pure, SingleBlock, NoRegionArguments,
+                                     AllTypesMatch<["source", "result"]>]> {
+  let summary = "The region's value, which equals `source` in the rows that are not `needed`";
+  let description = [{
+    A warp none of whose rows is needed skips the region.
+
+    ```mlir
+    %y = attn.patch %x where %moved : tensor<128x64xf32>, tensor<128xi1> { ... }
+    ```
+  }];
+  let arguments = (ins Attn_Matrix:$source, 1DTensorOf<[I1]>:$needed);
+  let results = (outs Attn_Matrix:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $source `where` $needed `:` type($source) `,` type($needed) attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+#endif // ATTNC_ATTN_OPS

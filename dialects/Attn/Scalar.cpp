@@ -1,0 +1,50 @@
+//===- Scalar.cpp - Writing arithmetic as formulas ------------------------===//
+
+#include "dialects/Attn/Scalar.h"
+
+using namespace attnc;
+
+static Value createConstant(OpBuilder &builder, Location loc, Type type, TypedAttr element) {
+  if (auto tensor = dyn_cast<ShapedType>(type))
+    element = DenseElementsAttr::get(tensor, element);
+  return arith::ConstantOp::create(builder, loc, element);
+}
+
+Value attnc::createInteger(OpBuilder &builder, Location loc, Type type, int64_t value) {
+  Type element = getElementTypeOrSelf(type);
+  APInt bits = APInt(64, value, /*isSigned=*/true).trunc(element.getIntOrFloatBitWidth());
+  return createConstant(builder, loc, type, IntegerAttr::get(element, bits));
+}
+
+Value attnc::createFloat(OpBuilder &builder, Location loc, Type type, double value) {
+  return createConstant(builder, loc, type, FloatAttr::get(getElementTypeOrSelf(type), value));
+}
+
+Value attnc::createBroadcast(OpBuilder &builder, Location loc, Value source, ArrayRef<int64_t> shape,
+                             ArrayRef<int64_t> axes) {
+  if (attn::getShape(source) == shape)
+    return source;
+  return builder.createOrFold<attn::BroadcastOp>(loc, attn::getDataType(shape, getElementTypeOrSelf(source)), source,
+                                                 axes);
+}
+
+Value attnc::createPositions(OpBuilder &builder, Location loc, Value start, int64_t size) {
+  Value iota = attn::IotaOp::create(builder, loc, RankedTensorType::get(size, builder.getI64Type()));
+  return Int(builder, loc, iota) + createBroadcast(builder, loc, start, size);
+}
+
+Value attnc::createPositions(OpBuilder &builder, Location loc, attn::TileOp tile) {
+  return createPositions(builder, loc, tile.getStart(), tile.getSize());
+}
+
+Int Int::to(unsigned width) const {
+  unsigned from = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+  Type type = attn::withElement(value.getType(), builder->getIntegerType(width));
+  if (from == width)
+    return *this;
+  if (from > width)
+    return with(builder->createOrFold<arith::TruncIOp>(loc, type, value));
+  if (from == 1)
+    return with(builder->createOrFold<arith::ExtUIOp>(loc, type, value));
+  return with(builder->createOrFold<arith::ExtSIOp>(loc, type, value));
+}

@@ -1,0 +1,15 @@
+# attnc_dialect(<Name>): the code generated from <Name>Ops.td.
+function(attnc_dialect name)
+  string(TOLOWER ${name} dialect)
+  foreach(part IN ITEMS "h;decls" "cpp;defs")
+    list(POP_FRONT part suffix kind)
+    attnc_tablegen(${name}Ops.td ${name}Dialect.${suffix}.inc -gen-dialect-${kind} -dialect=${dialect})
+    attnc_tablegen(${name}Ops.td ${name}Types.${suffix}.inc -gen-typedef-${kind} -typedefs-dialect=${dialect})
+    attnc_tablegen(${name}Ops.td ${name}Attrs.${suffix}.inc -gen-attrdef-${kind} -attrdefs-dialect=${dialect})
+    attnc_tablegen(${name}Enums.td ${name}Enums.${suffix}.inc -gen-enum-${kind})
+    attnc_tablegen(${name}Ops.td ${name}Ops.${suffix}.inc -gen-op-${kind})
+  endforeach()
+endfunction()
+
+add_subdirectory(Attn)
+add_subdirectory(Warp)

@@ -1,0 +1,139 @@
+//===- WarpOps.cpp - Verifiers of the warp dialect ------------------------===//
+
+#include "dialects/Warp/WarpOps.h"
+
+using namespace attnc;
+using namespace attnc::warp;
+
+#define GET_OP_CLASSES
+#include "dialects/Warp/WarpOps.cpp.inc"
+
+int64_t StageOp::getNumWarps() {
+  uint64_t end = 1;
+  for (RoleOp role : getOps<RoleOp>())
+    end = std::max(end, role.getFirst() + role.getWarps());
+  return static_cast<int64_t>(llvm::alignTo(end, kGroupWarps));
+}
+
+LogicalResult StageOp::verifyRegions() {
+  uint64_t next = 0;
+  for (RoleOp role : getOps<RoleOp>()) {
+    if (role.getFirst() < next)
+      return role.emitOpError() << "starts at warp " << role.getFirst() << ", but earlier roles reach warp " << next - 1;
+    next = role.getFirst() + role.getWarps();
+  }
+  if (next > 32)
+    return emitOpError() << "has " << next << " warps, but a block holds 32";
+  return success();
+}
+
+LogicalResult RoleOp::verify() {
+  if (getWarps() < 1 || (getElected() && getWarps() != 1))
+    return emitOpError("needs at least one warp, and exactly one if it is elected");
+  if (std::optional<uint64_t> registers = getRegisters()) {
+    if (*registers % 8 != 0 || *registers < 24 || *registers > 256)
+      return emitOpError() << "asks for " << *registers << " registers; setmaxnreg takes multiples of 8 from 24 to 256";
+    if (getFirst() % kGroupWarps != 0)
+      return emitOpError("sets its registers, so it must start a warpgroup");
+  }
+  return success();
+}
+
+void AgreedOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
+  setRange(getResult(), operands[0]);
+}
+
+static bool covers(ArrayRef<int64_t> outer, ArrayRef<int64_t> inner) {
+  return outer.size() == inner.size() && llvm::all_of_zip(outer, inner, std::greater_equal<>());
+}
+
+static LogicalResult verifyFits(Operation *op, RankedTensorType tensor, BufferType buffer) {
+  bool fits = buffer.getSwizzle() ? covers(buffer.getShape(), tensor.getShape())
+                                  : ShapedType::getNumElements(buffer.getShape()) >= tensor.getNumElements();
+  if (!fits || tensor.getElementType() != buffer.getElementType())
+    return op->emitOpError() << "cannot fit " << tensor << " in " << buffer;
+  return success();
+}
+
+LogicalResult WriteOp::verify() { return verifyFits(*this, getValue().getType(), getBuffer().getType()); }
+
+LogicalResult ReadOp::verify() { return verifyFits(*this, getType(), getBuffer().getType()); }
+
+template <typename Op> static LogicalResult verifyCopy(Op op, BufferType buffer) {
+  attn::ArrayType array = op.getArray().getType();
+  if (op.getOrigin().size() != array.getRank() || op.getRowAxis() + 1 >= array.getRank())
+    return op.emitOpError("expects one coordinate for each axis, and a row axis before the last");
+  if (array.getRank() + (op.getLimit() ? 1 : 0) > 5)
+    return op.emitOpError("needs a tensor map of more than 5 axes");
+  if (!buffer.getSwizzle() || buffer.getElementType() != array.getElementType())
+    return op.emitOpError() << "expects a swizzled buffer of " << array.getElementType() << ", but got " << buffer;
+  return success();
+}
+
+LogicalResult CopyInOp::verify() {
+  BufferType buffer = getBuffer().getType();
+  if (failed(verifyCopy(*this, buffer)))
+    return failure();
+  if (!covers(buffer.getShape(), getBox()) || getBox()[1] % buffer.getPanelColumns() != 0)
+    return emitOpError() << "expects a box of whole panels within " << buffer;
+  if (getBox()[0] > 256)
+    return emitOpError() << "has a box of " << getBox()[0] << " rows, but TMA copies at most 256";
+  return success();
+}
+
+LogicalResult CopyOutOp::verify() {
+  if (!isAccumulator(getValue().getType()))
+    return emitOpError("expects a value in accumulator layout");
+  return verifyCopy(*this, getStaging().getType());
+}
+
+LogicalResult MmaOp::verify() {
+  if (!isAccumulator(getType()) || !getType().getElementType().isF32())
+    return emitOpError("expects an f32 result in accumulator layout");
+  if (getAccumulator() && getAccumulator().getType() != getType())
+    return emitOpError("expects the accumulator to have the result's type");
+  if (getDepth() % kMmaDepth != 0)
+    return emitOpError() << "expects a depth that is a multiple of 16, but got " << getDepth();
+
+  const Layout &layout = getLayout(getResult());
+  auto depth = static_cast<int64_t>(getDepth());
+  Type element = getRhs().getType().getElementType();
+  auto verifyBuffer = [&](BufferType buffer, bool transposed, int64_t rows, int64_t columns) -> LogicalResult {
+    if (transposed)
+      std::swap(rows, columns);
+    if (!buffer.getSwizzle() || !covers(buffer.getShape(), {rows, columns}) || buffer.getElementType() != element ||
+        !isa<Float16Type, BFloat16Type>(element))
+      return emitOpError() << "reads " << rows << " x " << columns << " swizzled 16-bit floats from " << buffer;
+    return success();
+  };
+  if (failed(verifyBuffer(getRhs().getType(), getTransposeRhs(), depth, layout.getExtent(1))))
+    return failure();
+  if (auto buffer = dyn_cast<BufferType>(getLhs().getType()))
+    return verifyBuffer(buffer, getTransposeLhs(), layout.getExtent(0), depth);
+  if (getTransposeLhs() || !isAccumulator(getLhs().getType()) || getElementTypeOrSelf(getLhs()) != element ||
+      getLayout(getLhs()).getExtent(0) != layout.getExtent(0) || getLayout(getLhs()).getExtent(1) != depth)
+    return emitOpError() << "expects a left operand of " << layout.getExtent(0) << " x " << depth << ' ' << element
+                         << " in accumulator layout, not transposed";
+  return success();
+}
+
+static Type getFoldedType(Type source, int axis, Within within) {
+  Layout layout = getLayout(source).fold(axis, within == Within::Thread ? Level::Lane : Level::Warp);
+  SmallVector<int64_t> shape(attn::getShape(source));
+  shape[axis] = layout.getExtent(axis);
+  return withLayout(RankedTensorType::get(shape, getElementTypeOrSelf(source)), layout);
+}
+
+void FoldOp::build(OpBuilder &builder, OperationState &state, attn::Combiner combiner, Value source, int axis,
+                   Within within) {
+  build(builder, state, getFoldedType(source.getType(), axis, within), combiner, source, axis, within);
+}
+
+LogicalResult FoldOp::verify() {
+  if (getAxis() >= attn::getShape(getSource()).size())
+    return emitOpError() << "axis " << getAxis() << " is not an axis of the source";
+  Type expected = getFoldedType(getSource().getType(), static_cast<int>(getAxis()), getWithin());
+  if (getType() != expected)
+    return emitOpError() << "expects a result of type " << expected;
+  return success();
+}
