@@ -1,0 +1,2 @@
+add_subdirectory(Analysis)
+add_subdirectory(Frontend)

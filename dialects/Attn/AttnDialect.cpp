@@ -102,3 +102,12 @@ Type attn::getLoadedType(ArrayType array) {
 }
 
 StringAttr attn::getArrayName(Value array) { return array.getDefiningOp<ArgumentOp>().getNameAttr(); }
+
+std::string attn::getTypeName(Type element) {
+  if (element.isInteger(1))
+    return "bool";
+  const char *prefix = element.isBF16() ? "bf" : "f";
+  if (element.isInteger())
+    prefix = element.isUnsignedInteger() ? "u" : "i";
+  return prefix + std::to_string(element.getIntOrFloatBitWidth());
+}

@@ -43,6 +43,9 @@ Type withElement(Type like, Type element);
 /// The type of an array's elements once loaded: integers lose their sign.
 Type getLoadedType(ArrayType array);
 
+/// An element type as the language and the manifest spell it.
+std::string getTypeName(Type element);
+
 /// The name of the parameter that an array value is.
 StringAttr getArrayName(Value array);
 

@@ -37,6 +37,21 @@ Value attnc::createPositions(OpBuilder &builder, Location loc, attn::TileOp tile
   return createPositions(builder, loc, tile.getStart(), tile.getSize());
 }
 
+Value attnc::expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes, Value mask) {
+  ArrayRef<int64_t> shape = attn::getShape(mask);
+  for (Value &subscript : subscripts) {
+    auto tile = subscript.getDefiningOp<attn::TileOp>();
+    if (!tile)
+      continue;
+    int64_t axis = axes.consume_front();
+    Int positions(builder, loc, createPositions(builder, loc, tile));
+    Value valid = positions < createBroadcast(builder, loc, tile.getLimit(), tile.getSize());
+    mask = positions.with(mask) & createBroadcast(builder, loc, valid, shape, axis);
+    subscript = createBroadcast(builder, loc, positions, shape, axis);
+  }
+  return mask;
+}
+
 Int Int::to(unsigned width) const {
   unsigned from = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
   Type type = attn::withElement(value.getType(), builder->getIntegerType(width));

@@ -21,6 +21,10 @@ Value createPositions(OpBuilder &builder, Location loc, Value start, int64_t siz
 /// The vector of a tile's indices.
 Value createPositions(OpBuilder &builder, Location loc, attn::TileOp tile);
 
+/// Replaces the n-th tile among `subscripts` by its positions along `axes[n]` of `mask`.
+/// Gives `mask`, made false past each tile's limit.
+Value expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes, Value mask);
+
 /// An integer or boolean value, scalar or tensor, whose operators build folded
 /// signed `arith` ops at the builder's insertion point.
 class Int {

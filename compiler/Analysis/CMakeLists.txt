@@ -1,0 +1,1 @@
+attnc_library(AttncAnalysis HostExpression.cpp USES AttncWarpDialect)

@@ -1,0 +1,59 @@
+//===- HostExpression.cpp - Integers that the host can compute before a launch -===//
+
+#include "compiler/Analysis/HostExpression.h"
+
+using namespace attnc;
+
+Attribute attnc::makeHostExpression(StringRef symbol, Attribute lhs, Attribute rhs) {
+  if (!lhs || !rhs)
+    return {};
+  return ArrayAttr::get(lhs.getContext(), {StringAttr::get(lhs.getContext(), symbol), lhs, rhs});
+}
+
+static StringRef getSymbol(Operation *op) {
+  constexpr std::array<StringLiteral, 6> kSigned = {"==", "!=", "<", "<=", ">", ">="};
+  if (auto compare = dyn_cast<arith::CmpIOp>(op)) {
+    auto predicate = static_cast<size_t>(compare.getPredicate());
+    return predicate < kSigned.size() ? StringRef(kSigned[predicate]) : "";
+  }
+  return TypeSwitch<Operation *, StringRef>(op)
+      .Case([](arith::AddIOp) { return "+"; })
+      .Case([](arith::SubIOp) { return "-"; })
+      .Case([](arith::MulIOp) { return "*"; })
+      .Case([](attn::FloorDivOp) { return "//"; })
+      .Case([](attn::ModOp) { return "%"; })
+      .Case([](arith::MinSIOp) { return "min"; })
+      .Case([](arith::MaxSIOp) { return "max"; })
+      .Case([](arith::AndIOp) { return "&"; })
+      .Case([](arith::OrIOp) { return "|"; })
+      .Case([](arith::XOrIOp) { return "^"; })
+      .Default(StringRef());
+}
+
+/// An expression is a tree, so `budget` stops shared operands from making it exponential.
+static Attribute translate(Value value, int &budget) {
+  Operation *op = value.getDefiningOp();
+  if (!op || !value.getType().isInteger() || --budget < 0)
+    return {};
+  Builder builder(value.getContext());
+  if (APInt bits; matchPattern(value, m_ConstantInt(&bits)))
+    return builder.getI64IntegerAttr(bits.getBitWidth() == 1 ? bits.getBoolValue() : bits.getSExtValue());
+  if (auto size = dyn_cast<attn::SizeOp>(op))
+    return size.getExtent();
+  if (auto argument = dyn_cast<attn::ArgumentOp>(op))
+    return argument.getNameAttr();
+  auto operand = [&](unsigned index) { return translate(op->getOperand(index), budget); };
+  if (isa<arith::ExtSIOp, arith::ExtUIOp>(op))
+    return operand(0);
+  if (isa<arith::SelectOp>(op)) {
+    Attribute difference = makeHostExpression("-", operand(1), operand(2));
+    return makeHostExpression("+", operand(2), makeHostExpression("*", operand(0), difference));
+  }
+  StringRef symbol = getSymbol(op);
+  return symbol.empty() ? Attribute() : makeHostExpression(symbol, operand(0), operand(1));
+}
+
+Attribute attnc::getHostExpression(Value value) {
+  int budget = 200;
+  return translate(value, budget);
+}

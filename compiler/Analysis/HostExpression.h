@@ -1,0 +1,18 @@
+//===- HostExpression.h - Integers that the host can compute before a launch -===//
+
+#ifndef ATTNC_COMPILER_ANALYSIS_HOSTEXPRESSION_H
+#define ATTNC_COMPILER_ANALYSIS_HOSTEXPRESSION_H
+
+#include "dialects/Attn/AttnOps.h"
+
+namespace attnc {
+
+/// The expression over sizes and integer arguments for a scalar, or null if it needs anything else.
+Attribute getHostExpression(Value value);
+
+/// `[symbol, lhs, rhs]`.
+Attribute makeHostExpression(StringRef symbol, Attribute lhs, Attribute rhs);
+
+} // namespace attnc
+
+#endif // ATTNC_COMPILER_ANALYSIS_HOSTEXPRESSION_H

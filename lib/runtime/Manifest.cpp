@@ -1,0 +1,87 @@
+//===- Manifest.cpp - What an artifact says about itself ------------------===//
+
+#include "Manifest.h"
+
+#include "Error.h"
+
+#include <nlohmann/json.hpp>
+
+using namespace attnc::runtime;
+using Json = nlohmann::json;
+
+namespace {
+constexpr int kVersion = 1;
+constexpr std::string_view kMarker = "// attnc manifest";
+constexpr std::string_view kLastLine = "// attnc end";
+
+std::string extractJson(std::string_view ptx) {
+  if (ptx.starts_with("\xEF\xBB\xBF"))
+    ptx.remove_prefix(3);
+  if (!ptx.starts_with(kMarker))
+    fail(ATTNC_ERROR_ARTIFACT, "this is not an attnc artifact: it does not start with '", kMarker, "'");
+  if (ptx.rfind(kLastLine) == std::string_view::npos)
+    fail(ATTNC_ERROR_ARTIFACT, "the artifact is truncated: it does not end with '", kLastLine, "'");
+  std::istringstream lines{std::string(ptx)};
+  std::string line;
+  std::string json;
+  std::getline(lines, line);
+  while (std::getline(lines, line) && line.starts_with("//"))
+    json += line.substr(2) + "\n";
+  return json;
+}
+
+Slot readSlot(const Json &json, const Signature &signature) {
+  using enum Slot::Kind;
+  static const std::map<std::string, Slot::Kind> kKinds = {{"address", Address},      {"stride", Stride},
+                                                           {"integer", Integer},      {"real", Real},
+                                                           {"tensor_map", TensorMap}, {"workspace", Workspace}};
+  auto require = [&](bool condition) {
+    if (!condition)
+      fail(ATTNC_ERROR_ARTIFACT, "the manifest holds a parameter that does not fit the kernel: ", json.dump());
+  };
+  auto kind = kKinds.find(json.at("kind"));
+  require(kind != kKinds.end());
+  Slot slot{kind->second};
+  if (slot.kind == Integer || slot.kind == Workspace) {
+    slot.value = Expression(json.at("value"));
+    return slot;
+  }
+  std::optional<size_t> argument = signature.find(json.at("argument").get<std::string>());
+  require(argument.has_value());
+  slot.argument = argument.value_or(0);
+  const Parameter &parameter = signature.parameters[slot.argument];
+  require(parameter.isTensor == (slot.kind != Real));
+  size_t rank = parameter.shape.size();
+  if (slot.kind == Stride) {
+    slot.axis = json.at("axis");
+    require(slot.axis < rank);
+  } else if (slot.kind == TensorMap) {
+    slot.map = {json.at("row_axis"), json.at("rows"), json.at("swizzle"), json.at("limited")};
+    require(rank >= 2 && slot.map.rowAxis < rank - 1 && rank + slot.map.limited <= 5);
+    require(slot.map.swizzle == 32 || slot.map.swizzle == 64 || slot.map.swizzle == 128);
+  }
+  return slot;
+}
+} // namespace
+
+Manifest::Manifest(std::string_view ptx) : json(extractJson(ptx)) {
+  try {
+    Json root = Json::parse(json);
+    if (root.at("version") != kVersion)
+      fail(ATTNC_ERROR_ARTIFACT, "the artifact has format version ", root["version"], ", but this runtime reads version ",
+           kVersion);
+    arch = root.at("arch");
+    signature = Signature(root);
+    workspace = Expression(root.at("workspace"));
+    cleared = Expression(root.at("cleared"));
+    for (const Json &entry : root.at("entries")) {
+      entries.push_back({entry.at("name"), entry.at("threads"), entry.at("shared_bytes"), Expression(entry.at("items"))});
+      for (const Json &slot : entry.at("parameters"))
+        entries.back().slots.push_back(readSlot(slot, signature));
+    }
+  } catch (const Error &) {
+    throw;
+  } catch (const std::exception &error) {
+    fail(ATTNC_ERROR_ARTIFACT, "the artifact's manifest is damaged: ", error.what());
+  }
+}

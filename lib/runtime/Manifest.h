@@ -1,0 +1,58 @@
+//===- Manifest.h - What an artifact says about itself --------------------===//
+//
+// An artifact is PTX that starts with comment lines: "// attnc manifest", then
+// JSON, then a line that is no comment. docs/artifact.md lists the fields.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTNC_LIB_RUNTIME_MANIFEST_H
+#define ATTNC_LIB_RUNTIME_MANIFEST_H
+
+#include "Signature.h"
+
+namespace attnc::runtime {
+
+/// Boxes of `rows` along `rowAxis` by one swizzled panel along the last axis.
+struct TensorMap {
+  size_t rowAxis = 0;
+  uint32_t rows = 0;
+  uint32_t swizzle = 0;
+  /// The map has an extra axis, by which the kernel ends a box at any row.
+  bool limited = false;
+};
+
+/// One parameter of a PTX entry.
+struct Slot {
+  enum class Kind : uint8_t { Address, Stride, Integer, Real, TensorMap, Workspace };
+
+  Kind kind;
+  /// An index into the signature's parameters.
+  size_t argument = 0;
+  size_t axis = 0;
+  /// An integer's value, or an offset into the workspace.
+  Expression value;
+  TensorMap map;
+};
+
+struct Entry {
+  std::string name;
+  uint32_t threads;
+  uint32_t sharedBytes;
+  Expression items;
+  std::vector<Slot> slots;
+};
+
+struct Manifest {
+  explicit Manifest(std::string_view ptx);
+
+  std::string json;
+  std::string arch;
+  Signature signature;
+  /// The workspace's bytes, and how many of the first are set to zero for each launch.
+  Expression workspace, cleared;
+  std::vector<Entry> entries;
+};
+
+} // namespace attnc::runtime
+
+#endif // ATTNC_LIB_RUNTIME_MANIFEST_H

@@ -1,0 +1,61 @@
+//===- RuntimeApi.cpp - The runtime's C API -------------------------------===//
+
+#include "Error.h"
+#include "Module.h"
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+using namespace attnc::runtime;
+
+struct AttncModule : Module {
+  using Module::Module;
+};
+
+static std::string readFile(const std::filesystem::path &path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file)
+    fail(ATTNC_ERROR_ARTIFACT, "cannot read ", path, ": ", std::strerror(errno));
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  return contents.str();
+}
+
+std::string &attnc::runtime::lastError() {
+  thread_local std::string message;
+  return message;
+}
+
+const char *attncLastError() { return lastError().c_str(); }
+
+AttncStatus attncModuleLoad(const char *ptx, size_t ptxSize, const void *cubin, size_t cubinSize, AttncModule **module) {
+  return guarded([&] { *module = new AttncModule({ptx, ptxSize}, {static_cast<const char *>(cubin), cubinSize}); });
+}
+
+AttncStatus attncModuleLoadFile(const char *path, AttncModule **module) {
+  return guarded([&] {
+    std::string ptx = readFile(path);
+    auto cubin = std::filesystem::path(path).replace_extension(".cubin");
+    // A cubin that is older than the PTX was assembled from an earlier one.
+    bool current = exists(cubin) && last_write_time(cubin) >= std::filesystem::last_write_time(path);
+    *module = new AttncModule(ptx, current ? readFile(cubin) : "");
+  });
+}
+
+void attncModuleDestroy(AttncModule *module) { delete module; }
+
+const char *attncModuleManifest(const AttncModule *module) { return module->getManifest().json.c_str(); }
+
+AttncStatus attncWorkspaceSize(const AttncModule *module, const AttncArgument *arguments, size_t argumentCount,
+                               size_t *bytes) {
+  return guarded([&] { *bytes = module->getWorkspaceSize({arguments, argumentCount}); });
+}
+
+AttncStatus attncLaunch(AttncModule *module, const AttncArgument *arguments, size_t argumentCount, void *workspace,
+                        size_t workspaceBytes, void *stream) {
+  return guarded([&] {
+    module->launch({arguments, argumentCount}, {static_cast<char *>(workspace), workspaceBytes},
+                   static_cast<CUstream>(stream));
+  });
+}
