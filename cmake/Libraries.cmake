@@ -23,7 +23,8 @@ function(attnc_tablegen source output)
             ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output} --write-if-changed
     DEPENDS ${source} ${definitions}
     COMMAND_EXPAND_LISTS)
-  string(MAKE_C_IDENTIFIER "generate_${output}" target)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME directory)
+  string(MAKE_C_IDENTIFIER "generate_${directory}_${output}" target)
   add_custom_target(${target} DEPENDS ${output})
   add_dependencies(AttncGenerated ${target})
 endfunction()

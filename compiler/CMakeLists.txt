@@ -1,2 +1,5 @@
 add_subdirectory(Analysis)
+add_subdirectory(Conversion)
+add_subdirectory(Evaluator)
 add_subdirectory(Frontend)
+add_subdirectory(Transforms)

@@ -1,1 +1,2 @@
-attnc_library(AttncAnalysis HostExpression.cpp USES AttncWarpDialect)
+attnc_library(AttncAnalysis AffineMask.cpp HostExpression.cpp IntegerSemantics.cpp Signature.cpp Slice.cpp
+              USES AttncWarpDialect)

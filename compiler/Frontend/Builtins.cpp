@@ -45,7 +45,7 @@ Object range(Call &call) {
   for (const Object &bound : bounds)
     if (unrolled)
       call.emit.expect<int64_t>(bound, "an integer that is known at compile time");
-  return Range{bounds, unrolled};
+  return frontend::Range{bounds, unrolled};
 }
 
 Object visible(Call &call) {

@@ -137,7 +137,7 @@ Object KernelBuilder::declare(const Parameter &parameter, Type type, Attribute f
     value = referTo(cast<TypedValue<attn::ArrayType>>(attn::ArgumentOp::create(emit, array, name).getResult()), extents);
   } else {
     // Integers keep their declared width, from which their range is known.
-    Type passed = type.isInteger() ? emit.getIntegerType(type.getIntOrFloatBitWidth()) : emit.getF32Type();
+    Type passed = type.isInteger() ? Type(emit.getIntegerType(type.getIntOrFloatBitWidth())) : emit.getF32Type();
     value = emit.convertTo(emit.widen(attn::ArgumentOp::create(emit, passed, name), type), type);
     if (type.isInteger())
       shared.try_emplace(parameter.name, value);

@@ -6,14 +6,14 @@
 #include "TensorMap.h"
 
 #include <array>
-#include <limits>
+#include <bit>
 
 using namespace attnc::runtime;
 
 namespace {
 constexpr uintptr_t kWorkspaceAlignment = 256;
-/// Kernels count work items in 32 bits, and step past the last by a grid or two.
-constexpr int64_t kMaxItems = std::numeric_limits<int32_t>::max() - 4096;
+/// Kernels count work items in 32 bits, and rely on this bound for their indices.
+constexpr int64_t kMaxItems = int64_t{1} << 30;
 
 union SlotValue {
   CUtensorMap map;
@@ -57,8 +57,8 @@ Module::~Module() {
 Binding Module::bind(std::span<const AttncArgument> arguments) const {
   Binding binding = manifest.signature.bind(arguments, kDLCUDA);
   for (const Entry &entry : manifest.entries) {
-    if (int64_t items = entry.items.evaluate(binding.integers); items > kMaxItems)
-      fail(ATTNC_ERROR_ARGUMENT, "these sizes make a grid of ", items, " points; the limit is ", kMaxItems);
+    if (entry.items.evaluate(binding.integers) > kMaxItems)
+      fail(ATTNC_ERROR_ARGUMENT, "these sizes make a grid of more than ", kMaxItems, " points");
     for (const Slot &slot : entry.slots)
       if (slot.kind == Slot::Kind::TensorMap)
         checkTensorMap(manifest.signature.parameters[slot.argument], binding.arguments[slot.argument]);

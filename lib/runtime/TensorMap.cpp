@@ -14,6 +14,7 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
 using namespace attnc;
 using namespace attnc::runtime;

@@ -1,0 +1,55 @@
+//===- Signature.cpp - A kernel's interface, as the runtime reads it ------===//
+
+#include "compiler/Analysis/Signature.h"
+
+#include "dialects/Warp/WarpOps.h"
+
+using namespace attnc;
+
+DenseSet<StringAttr> attnc::findWrittenArrays(Operation *root) {
+  DenseSet<StringAttr> names;
+  root->walk([&](Operation *op) {
+    if (isa<attn::StoreOp, attn::ScatterOp, warp::CopyOutOp>(op))
+      names.insert(attn::getArrayName(op->getOperand(1)));
+  });
+  return names;
+}
+
+/// JSON has no infinity, so a real is written as text.
+static Attribute describeDefault(Attribute fallback) {
+  auto real = dyn_cast<FloatAttr>(fallback);
+  if (!real)
+    return Builder(fallback.getContext()).getI64IntegerAttr(cast<IntegerAttr>(fallback).getValue().getSExtValue());
+  SmallString<32> text;
+  APFloat(real.getValueAsDouble()).toString(text);
+  return StringAttr::get(fallback.getContext(), text);
+}
+
+DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
+  Builder builder(kernel.getContext());
+  DenseSet<StringAttr> written = findWrittenArrays(kernel);
+  SmallVector<Attribute> arguments;
+  for (auto parameter : kernel.getParameters().getAsRange<attn::ParameterAttr>()) {
+    NamedAttrList fields;
+    Type type = parameter.getDeclaredType().getValue();
+    if (auto array = dyn_cast<attn::ArrayType>(type)) {
+      type = array.getElementType();
+      fields.set("shape", array.getDims());
+    }
+    fields.set("name", parameter.getName());
+    fields.set("type", builder.getStringAttr(attn::getTypeName(type)));
+    fields.set("written", builder.getBoolAttr(written.contains(parameter.getName())));
+    if (auto flag = dyn_cast_or_null<BoolAttr>(parameter.getFallback()))
+      fields.set("default", builder.getI64IntegerAttr(flag.getValue()));
+    else if (parameter.getFallback())
+      fields.set("default", describeDefault(parameter.getFallback()));
+    arguments.push_back(builder.getDictionaryAttr(fields));
+  }
+  SmallVector<Attribute> requirements;
+  for (auto requirement : kernel.getRequirements().getAsRange<attn::RequirementAttr>())
+    requirements.push_back(builder.getDictionaryAttr(
+        {{"condition", requirement.getCondition()}, {"message", requirement.getMessage()}}));
+  return builder.getDictionaryAttr({{"kernel", kernel.getSymNameAttr()},
+                                    {"arguments", builder.getArrayAttr(arguments)},
+                                    {"requirements", builder.getArrayAttr(requirements)}});
+}

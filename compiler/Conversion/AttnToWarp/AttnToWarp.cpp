@@ -1,0 +1,220 @@
+//===- AttnToWarp.cpp - A grid as a persistent stage of two roles ---------===//
+//
+//   attn.grid {             warp.role "consumer" { while (point = receive) {
+//     for {                     for { await; mma; release }; store } }
+//       load; dot     =>    warp.role "producer" { while (item = next_item) {
+//     }                         send point; for { acquire; copy_in; commit } } }
+//     store
+//   }
+//
+// The producer is a copy of the scalar code that places the staged loads.
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Analysis/Explain.h"
+#include "compiler/Analysis/HostExpression.h"
+#include "compiler/Analysis/Signature.h"
+#include "compiler/Analysis/Slice.h"
+#include "compiler/Conversion/AttnToWarp/Consumer.h"
+#include "compiler/Conversion/AttnToWarp/WorkOrder.h"
+#include "compiler/Conversion/Passes.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/ScopeExit.h"
+
+namespace attnc {
+#define GEN_PASS_DEF_ATTNTOWARPPASS
+#include "compiler/Conversion/Passes.h.inc"
+} // namespace attnc
+
+using namespace attnc;
+using namespace attnc::warp;
+
+namespace {
+/// With two, the producer can start on the next point before the consumers have finished this one.
+constexpr int64_t kMessageStages = 2;
+/// The id of the `warp.agreed` that says whether another point follows.
+constexpr int64_t kMorePoints = 0;
+
+/// Copies what a grid uses from outside into its body.
+LogicalResult isolate(attn::GridOp grid) {
+  auto kernel = cast<attn::KernelOp>(grid->getParentOp());
+  Slice outside;
+  visitUsedValuesDefinedAbove(grid.getRegion(), [&](OpOperand *use) { outside.add(use->get()); });
+  DenseSet<StringAttr> written = findWrittenArrays(kernel);
+  for (Operation *op : outside.getOps())
+    if (isa<attn::LoadOp, attn::GatherOp>(op) && written.contains(attn::getArrayName(op->getOperand(0))))
+      return emitError(op->getLoc()) << "the kernel writes '" << attn::getArrayName(op->getOperand(0)).getValue()
+                                     << "', so on the GPU it can be read only inside al.grid";
+  auto builder = OpBuilder::atBlockBegin(grid.getBody());
+  IRMapping mapping;
+  outside.clone(*kernel.getBody(), builder, mapping);
+  for (auto [from, to] : mapping.getValueMap())
+    replaceAllUsesInRegionWith(from, to, grid.getRegion());
+  return success();
+}
+
+LogicalResult checkSupported(attn::GridOp grid) {
+  if (grid.getExtents().empty() || !llvm::all_of(grid.getExtents(), getHostExpression))
+    return emitError(grid.getLoc(), "on the GPU, the outermost al.grid needs extents that come from sizes and integer "
+                                    "arguments; put a second al.grid inside it for bounds that are loaded");
+  WalkResult result = grid.walk([](Operation *op) -> WalkResult {
+    if (auto dot = dyn_cast<attn::DotOp>(op); dot && getElementTypeOrSelf(dot.getLhs()).isF32())
+      return emitError(op->getLoc(), "on the GPU, al.dot takes al.f16 or al.bf16; convert the operands with .to(...)");
+    if (isa<attn::ScanOp, attn::BiasOp, attn::ScoreOp>(op))
+      return op->emitOpError("must be lowered before the grid is mapped to warps");
+    if (isa<attn::PrintOp>(op)) {
+      explain(op->getLoc(), "print works only on the CPU evaluator, and is left out");
+      op->erase();
+    }
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+void markAgreed(attn::GridOp grid) {
+  int64_t id = kMorePoints;
+  grid.walk([&](Operation *op) {
+    if (!isa<scf::ForOp, scf::IfOp>(op))
+      return;
+    OpOperand &control = op->getOpOperand(isa<scf::ForOp>(op) ? 1 : 0);
+    OpBuilder builder(op);
+    control.set(AgreedOp::create(builder, op->getLoc(), ++id, control.get()));
+  });
+}
+
+class StageBuilder {
+public:
+  StageBuilder(attn::GridOp grid, attn::ScheduleAttr schedule)
+      : grid(grid), schedule(schedule), loads(findStagedLoads(grid)), order(grid, loads), builder(grid.getLoc(), grid),
+        words(grid.getExtents().size(), builder.getI32Type()) {}
+
+  StageOp run() {
+    markAgreed(grid);
+    auto stage = StageOp::create(builder, order.getItems(), schedule, IntegerAttr());
+    builder.createBlock(&stage.getRegion());
+    messages = createRing(kMessageStages, builder.getType<BufferType>(ArrayRef{std::ssize(words)}, words[0], 0));
+    for (StagedLoad &staged : loads) {
+      bool repeated = staged.load->getParentOfType<scf::ForOp>();
+      rings.push_back(createRing(repeated ? schedule.getStages() : schedule.getOuter(), chooseBuffer(staged.load, schedule)));
+    }
+    // The producer's warpgroup gives up the registers that the consumers take. One warpgroup has the most there can be.
+    constexpr std::array<std::array<int64_t, 2>, 3> kRegisters = {{{0, 0}, {240, 24}, {160, 32}}};
+    auto [many, few] = kRegisters[schedule.getWarpgroups() - 1];
+    int64_t warps = int64_t{kGroupWarps} * schedule.getWarpgroups();
+    auto consumer = RoleOp::create(builder, "consumer", 0, warps, false, many ? builder.getI64IntegerAttr(many) : nullptr);
+    auto producer = RoleOp::create(builder, "producer", warps, 1, true, few ? builder.getI64IntegerAttr(few) : nullptr);
+    builder.createBlock(&producer.getRegion());
+    buildProducer();
+    builder.createBlock(&consumer.getRegion());
+    buildConsumer();
+    mapConsumer(consumer, schedule, loads, rings);
+    return stage;
+  }
+
+private:
+  Int integer(Value value) { return {builder, builder.getLoc(), value}; }
+  Value createRing(int64_t stages, BufferType buffer) { return RingOp::create(builder, builder.getType<RingType>(stages, buffer)); }
+
+  /// The mask changes no index, and tells later passes their range.
+  Value toIndex(Value word) { return (integer(word) & (attn::kMaxExtent - 1)).to(64); }
+
+  void fill(Value ring, function_ref<void(Value)> write) {
+    Value position = TurnOp::create(builder, ring);
+    AcquireOp::create(builder, ring, position);
+    write(SlotOp::create(builder, ring, position));
+    CommitOp::create(builder, ring, position);
+  }
+
+  void buildProducer() {
+    Value first = NextItemOp::create(builder, builder.getI64Type(), Value());
+    SmallVector<Type> passed = words;
+    passed.push_back(first.getType());
+    auto loop = scf::WhileOp::create(builder, passed, first);
+
+    Value item = builder.createBlock(&loop.getBefore(), {}, first.getType(), builder.getLoc())->getArgument(0);
+    Int more = integer(item).to(32) < integer(builder.createOrFold<attn::SizeOp>(first.getType(), order.getItems())).to(32);
+    // Past the end the point is not used, but decoding it must not divide by zero.
+    SmallVector<Value> point = order.decode(builder, builder.getLoc(), more.select(integer(item).to(32), 0));
+    point[0] = more.select(integer(point[0]), -1);
+    fill(messages, [&](Value buffer) { SendOp::create(builder, buffer, point); });
+    point.push_back(item);
+    scf::ConditionOp::create(builder, AgreedOp::create(builder, kMorePoints, more), point);
+
+    Block *body = builder.createBlock(&loop.getAfter(), {}, passed, SmallVector<Location>(passed.size(), builder.getLoc()));
+    IRMapping mapping;
+    for (auto [index, word] : llvm::zip(grid.getBody()->getArguments(), body->getArguments()))
+      mapping.map(index, toIndex(word));
+    Slice slice;
+    for (StagedLoad &staged : loads) {
+      slice.addControl(staged.load);
+      for (Value operand : staged.load->getOperands())
+        slice.add(operand);
+    }
+    slice.clone(*grid.getBody(), builder, mapping, [&](Operation *op) {
+      for (auto [staged, ring] : llvm::zip(loads, rings))
+        if (staged.load == op)
+          copyIn(staged, ring, mapping);
+    });
+    scf::YieldOp::create(builder, NextItemOp::create(builder, first.getType(), body->getArguments().back()).getResult());
+  }
+
+  void copyIn(StagedLoad &staged, Value ring, const IRMapping &mapping) {
+    auto map = [&](Value value) { return mapping.lookupOrNull(value); };
+    fill(ring, [&](Value buffer) {
+      CopyInOp::create(builder, staged.load.getLoc(), map(staged.load.getArray()), llvm::map_to_vector(staged.box.origin, map),
+                       map(staged.box.getLimit()), staged.box.rowAxis, staged.box.getPaddedShape(), buffer, Value(), Value());
+    });
+  }
+
+  void buildConsumer() {
+    auto loop = scf::WhileOp::create(builder, words, ValueRange());
+    builder.createBlock(&loop.getBefore());
+    Value position = TurnOp::create(builder, messages);
+    AwaitOp::create(builder, messages, position);
+    ValueRange point = ReceiveOp::create(builder, words, SlotOp::create(builder, messages, position)).getWords();
+    ReleaseOp::create(builder, messages, position);
+    scf::ConditionOp::create(builder, AgreedOp::create(builder, kMorePoints, integer(point[0]) >= 0), point);
+
+    Block *body = builder.createBlock(&loop.getAfter(), {}, words, SmallVector<Location>(words.size(), builder.getLoc()));
+    for (auto [index, word] : llvm::zip(grid.getBody()->getArguments(), body->getArguments()))
+      index.replaceAllUsesWith(toIndex(word));
+    body->getOperations().splice(body->end(), grid.getBody()->getOperations());
+    scf::YieldOp::create(builder);
+  }
+
+  attn::GridOp grid;
+  attn::ScheduleAttr schedule;
+  SmallVector<StagedLoad> loads;
+  WorkOrder order;
+  ImplicitLocOpBuilder builder;
+  /// The types of a point's indices in a message.
+  SmallVector<Type> words;
+  Value messages;
+  SmallVector<Value> rings;
+};
+
+struct AttnToWarpPass : attnc::impl::AttnToWarpPassBase<AttnToWarpPass> {
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<attn::KernelOp>()) {
+      for (auto grid : kernel.getOps<attn::GridOp>()) {
+        if (!grid.getScheduleAttr())
+          grid.emitOpError("has no schedule; run attn-plan first");
+        if (!grid.getScheduleAttr() || failed(mapGrid(grid, grid.getScheduleAttr())))
+          return signalPassFailure();
+      }
+      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*kernel.getBody())))
+        if (!isa<StageOp>(op))
+          op.erase();
+    }
+  }
+};
+} // namespace
+
+FailureOr<StageOp> attnc::mapGrid(attn::GridOp grid, attn::ScheduleAttr schedule) {
+  auto copy = cast<attn::GridOp>(OpBuilder(grid).clone(*grid));
+  llvm::scope_exit eraseCopy([&] { copy.erase(); });
+  if (failed(isolate(copy)) || failed(checkSupported(copy)))
+    return failure();
+  return StageBuilder(copy, schedule).run();
+}

@@ -1,0 +1,154 @@
+//===- Boxes.cpp - The loads and stores that TMA can do -------------------===//
+
+#include "compiler/Conversion/AttnToWarp/Boxes.h"
+
+#include "compiler/Analysis/Explain.h"
+#include "compiler/Analysis/HostExpression.h"
+#include "compiler/Analysis/Signature.h"
+#include "compiler/Analysis/Slice.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace attnc;
+using warp::kMmaDepth;
+
+namespace {
+/// TMA needs 16-byte alignment.
+constexpr int64_t kAlignedElements = 8;
+constexpr int64_t kMaxBoxRows = 256;
+constexpr size_t kMaxMapRank = 5;
+
+/// A tile's start without the clamps that only state its range.
+Value getUnclampedStart(attn::TileOp tile) {
+  Value start = tile.getStart();
+  if (auto low = start.getDefiningOp<arith::MaxSIOp>(); low && getConstantIntValue(low.getRhs()) == 0)
+    start = low.getLhs();
+  if (auto high = start.getDefiningOp<arith::MinSIOp>(); high && high.getRhs() == tile.getLimit())
+    start = high.getLhs();
+  return start;
+}
+
+bool isAligned(Value value, int depth = 0) {
+  if (std::optional<int64_t> constant = getConstantIntValue(value))
+    return *constant % kAlignedElements == 0;
+  Operation *op = value.getDefiningOp();
+  if (!op || depth > 8)
+    return false;
+  auto aligned = [&](Value operand) { return isAligned(operand, depth + 1); };
+  if (isa<arith::MulIOp>(op))
+    return llvm::any_of(op->getOperands(), aligned);
+  return isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op) && llvm::all_of(op->getOperands(), aligned);
+}
+
+/// Whether the array's own bounds clip a tile as its limit would.
+bool endsWithArray(attn::TileOp tile, attn::ArrayType array, unsigned axis) {
+  std::optional<int64_t> start = getConstantIntValue(tile.getStart());
+  std::optional<int64_t> limit = getConstantIntValue(tile.getLimit());
+  return getHostExpression(tile.getLimit()) == array.getExtent(axis) || (start && limit && *limit - *start >= tile.getSize());
+}
+
+/// Whether what pads a tile to a multiple of 16 lies outside the array.
+bool padsOutside(attn::TileOp tile, attn::ArrayType array, unsigned axis) {
+  return tile.getSize() % kMmaDepth == 0 || array.getStaticExtent(axis).value_or(attn::kMaxExtent) <= tile.getSize();
+}
+
+/// The box of an access, or why it has none.
+std::variant<Box, StringRef> matchBox(attn::ArrayType array, ValueRange subscripts) {
+  SmallVector<unsigned> tiled;
+  SmallVector<Value> origin;
+  for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
+    auto tile = subscript.getDefiningOp<attn::TileOp>();
+    origin.push_back(tile ? tile.getStart() : subscript);
+    if (tile)
+      tiled.push_back(axis);
+  }
+  unsigned last = array.getRank() - 1;
+  if (tiled.size() != 2 || tiled[1] != last || !isa<Float16Type, BFloat16Type>(array.getElementType()))
+    return "it is not a matrix of 16-bit floats along the array's last axis";
+  auto rows = subscripts[tiled[0]].getDefiningOp<attn::TileOp>();
+  auto columns = subscripts[last].getDefiningOp<attn::TileOp>();
+  bool limited = !endsWithArray(rows, array, tiled[0]);
+  if (array.getRank() + limited > kMaxMapRank)
+    return "the array has too many axes";
+  if (array.getStaticExtent(last).value_or(0) % kAlignedElements != 0 || !isAligned(getUnclampedStart(columns)) ||
+      array.getDims()[last] != array.getExtent(last))
+    return "its rows may not be contiguous and aligned to 16 bytes";
+  if (!endsWithArray(columns, array, last) || !padsOutside(columns, array, last) || !padsOutside(rows, array, tiled[0]))
+    return "it ends inside the array, where TMA cannot clip it";
+  return Box{rows, columns, tiled[0], limited, origin};
+}
+
+bool feedsDot(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    if (auto transpose = dyn_cast<attn::TransposeOp>(use.getOwner()))
+      return feedsDot(transpose);
+    return isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() < 2;
+  });
+}
+
+/// Whether a thread that runs ahead, with no tiles, can tell when and from where to load.
+bool isKnownEarly(attn::LoadOp load, const DenseSet<StringAttr> &written) {
+  Slice slice;
+  slice.addControl(load);
+  for (Value subscript : load.getSubscripts())
+    slice.add(subscript);
+  return llvm::none_of(slice.getOps(), [&](Operation *op) {
+    if (auto gather = dyn_cast<attn::GatherOp>(op); gather && written.contains(attn::getArrayName(gather.getArray())))
+      return true;
+    return llvm::any_of(op->getResults(), [&](Value result) { return slice.contains(result) && isa<TensorType>(result.getType()); });
+  });
+}
+
+/// Whether a subscript's indices in one iteration of `loop` differ from those in every other.
+bool advancesWith(Value subscript, scf::ForOp loop) {
+  auto tile = subscript.getDefiningOp<attn::TileOp>();
+  Value start = tile ? getUnclampedStart(tile) : subscript;
+  if (auto sum = start.getDefiningOp<arith::AddIOp>(); sum && loop.isDefinedOutsideOfLoop(sum.getRhs()))
+    start = sum.getLhs();
+  int64_t step = 1;
+  if (auto product = start.getDefiningOp<arith::MulIOp>()) {
+    start = product.getLhs();
+    step = getConstantIntValue(product.getRhs()).value_or(0);
+  }
+  return start == loop.getInductionVar() && step >= (tile ? tile.getSize() : 1);
+}
+} // namespace
+
+SmallVector<int64_t> Box::getPaddedShape() {
+  auto pad = [](attn::TileOp tile) { return static_cast<int64_t>(llvm::alignTo(tile.getSize(), kMmaDepth)); };
+  return {pad(rows), pad(columns)};
+}
+
+int64_t attnc::chooseSwizzle(int64_t columns) { return std::gcd<int64_t>(128, 2 * llvm::alignTo(columns, kMmaDepth)); }
+
+SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid) {
+  DenseSet<StringAttr> written = findWrittenArrays(grid);
+  SmallVector<StagedLoad> staged;
+  grid.walk([&](attn::LoadOp load) {
+    if (!feedsDot(load))
+      return;
+    std::variant<Box, StringRef> match = matchBox(load.getArray().getType(), load.getSubscripts());
+    if (load.getType().getDimSize(0) > kMaxBoxRows)
+      match = "it has more than 256 rows";
+    else if (written.contains(attn::getArrayName(load.getArray())))
+      match = "the grid also writes the array";
+    else if (!isKnownEarly(load, written))
+      match = "its place depends on a tile's contents";
+    if (auto *box = std::get_if<Box>(&match))
+      staged.push_back({load, *box});
+    else
+      explain(load.getLoc(), "this operand of a dot is not loaded by TMA, because " + std::get<StringRef>(match));
+  });
+  return staged;
+}
+
+std::optional<Box> attnc::matchAsyncStore(attn::StoreOp store, Operation *root) {
+  std::variant<Box, StringRef> match = matchBox(store.getArray().getType(), store.getSubscripts());
+  if (!std::holds_alternative<Box>(match) ||
+      llvm::count_if(store.getArray().getUsers(), [&](Operation *user) { return root->isAncestor(user); }) > 1)
+    return std::nullopt;
+  for (auto loop = store->getParentOfType<scf::ForOp>(); loop; loop = loop->getParentOfType<scf::ForOp>())
+    if (llvm::none_of(store.getSubscripts(), [&](Value subscript) { return advancesWith(subscript, loop); }))
+      return std::nullopt;
+  return std::get<Box>(match);
+}

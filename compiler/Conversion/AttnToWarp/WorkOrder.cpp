@@ -1,0 +1,109 @@
+//===- WorkOrder.cpp - The order in which blocks take a grid's points -----===//
+
+#include "compiler/Conversion/AttnToWarp/WorkOrder.h"
+
+#include "compiler/Analysis/HostExpression.h"
+#include "compiler/Analysis/IntegerSemantics.h"
+#include "compiler/Analysis/Slice.h"
+
+using namespace attnc;
+
+namespace {
+/// Of the 50 MiB of L2, what the operands of one section may take.
+constexpr int64_t kSectionBytes = int64_t{32} << 20;
+constexpr int64_t kSquareSide = 16;
+
+Attribute number(Attribute like, int64_t value) { return Builder(like.getContext()).getI64IntegerAttr(value); }
+
+/// A product that stops growing well before it could overflow.
+Attribute multiply(Attribute lhs, Attribute rhs) {
+  if (lhs == number(lhs, 1))
+    return rhs;
+  return makeHostExpression("min", makeHostExpression("*", lhs, rhs), number(lhs, 2 * attn::kMaxExtent));
+}
+
+Attribute divideUp(Attribute lhs, Attribute rhs) {
+  return makeHostExpression("+", makeHostExpression("//", makeHostExpression("-", lhs, number(lhs, 1)), rhs), number(lhs, 1));
+}
+
+/// The summed lengths of a grid's loops at one index along `axis`, for typical sizes and arguments.
+int64_t sampleWork(attn::GridOp grid, unsigned axis, int64_t index) {
+  DenseMap<Value, std::optional<int64_t>> known;
+  for (BlockArgument argument : grid.getBody()->getArguments())
+    known[argument] = argument.getArgNumber() == axis ? index : 0;
+  int64_t work = 0;
+  grid.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      work += std::min(known.lookup(loop.getUpperBound()).value_or(0), attn::kMaxExtent);
+    else if (isa<attn::SizeOp, attn::ArgumentOp>(op))
+      known[op->getResult(0)] = isa<attn::SizeOp>(op) ? 1 << 14 : 1 << 10;
+    else if (std::optional<int64_t> value = computeInteger(op, [&](Value operand) { return known.lookup(operand); }))
+      known[op->getResult(0)] = value;
+  });
+  return work;
+}
+} // namespace
+
+std::optional<unsigned> attnc::findUnevenAxis(attn::GridOp grid) {
+  Slice lengths;
+  grid.walk([&](scf::ForOp loop) { lengths.add(loop.getUpperBound()); });
+  for (BlockArgument index : llvm::reverse(grid.getBody()->getArguments()))
+    if (lengths.contains(index))
+      return index.getArgNumber();
+  return std::nullopt;
+}
+
+WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
+    : extents(llvm::map_to_vector(grid.getExtents(), getHostExpression)) {
+  std::optional<unsigned> uneven = findUnevenAxis(grid);
+  inner = uneven.value_or(extents.size() - 1);
+  Attribute one = number(extents[0], 1);
+  others = section = one;
+  for (auto [axis, extent] : llvm::enumerate(extents))
+    if (axis != inner)
+      others = multiply(others, extent);
+
+  Attribute elements = one;
+  std::array<bool, 2> dependence{};
+  for (StagedLoad staged : loads) {
+    if (!staged.load->getParentOfType<scf::ForOp>())
+      continue;
+    attn::ArrayType array = staged.load.getArray().getType();
+    elements = makeHostExpression("+", elements, multiply(array.getExtent(staged.box.rowAxis), array.getExtent(array.getRank() - 1)));
+    Slice place;
+    for (Value index : staged.box.origin)
+      place.add(index);
+    dependence[place.contains(grid.getBody()->getArgument(inner))] = true;
+  }
+  if (uneven) {
+    descending = sampleWork(grid, inner, 16) >= sampleWork(grid, inner, 0);
+    Attribute fitting = makeHostExpression("max", makeHostExpression("//", number(one, kSectionBytes / 2), elements), one);
+    section = divideUp(others, divideUp(others, fitting));
+  } else if (dependence[0] && dependence[1]) {
+    section = makeHostExpression("min", others, number(one, kSquareSide));
+  }
+}
+
+Attribute WorkOrder::getItems() const { return multiply(others, extents[inner]); }
+
+SmallVector<Value> WorkOrder::decode(OpBuilder &builder, Location loc, Int item) const {
+  auto host = [&](Attribute expression) {
+    return Int(builder, loc, builder.createOrFold<attn::SizeOp>(loc, builder.getI64Type(), expression)).to(32);
+  };
+  Int span = host(multiply(section, extents[inner]));
+  Int first = item / span * host(section);
+  Int width = section == number(section, 1) ? host(section) : host(section).min(host(others) - first);
+  Int rank = item % span / width;
+  Int rest = first + item % span % width;
+
+  SmallVector<Value> point(extents.size());
+  point[inner] = descending ? host(extents[inner]) - 1 - rank : rank;
+  unsigned outermost = inner == 0 ? 1 : 0;
+  for (unsigned axis : llvm::reverse(llvm::seq<unsigned>(extents.size()))) {
+    if (axis == inner)
+      continue;
+    point[axis] = axis == outermost ? rest : rest % host(extents[axis]);
+    rest = rest / host(extents[axis]);
+  }
+  return point;
+}

@@ -1,0 +1,46 @@
+//===- WorkOrder.h - The order in which blocks take a grid's points -*- C++ -*-===//
+//
+// One axis is the *inner* one. The others, flattened, are cut into sections. Work
+// goes section by section; in a section the flattened index varies fastest.
+//
+// - Even work: sections of 1, so blocks that run together share one head's keys.
+// - Uneven work: the inner axis is the one that the loops' lengths depend on, and
+//   starts from its long end. A section is as many heads as L2 holds.
+// - Operands that differ in the axis they depend on, as in a matrix product:
+//   sections of 16, so blocks that run together cover a square.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTNC_COMPILER_CONVERSION_ATTNTOWARP_WORKORDER_H
+#define ATTNC_COMPILER_CONVERSION_ATTNTOWARP_WORKORDER_H
+
+#include "compiler/Conversion/AttnToWarp/Boxes.h"
+#include "dialects/Attn/Scalar.h"
+
+namespace attnc {
+
+/// The last axis of a grid that the length of one of its loops depends on.
+std::optional<unsigned> findUnevenAxis(attn::GridOp grid);
+
+class WorkOrder {
+public:
+  /// Each of the grid's extents must be a host expression.
+  WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads);
+
+  /// The host expression for the number of points.
+  Attribute getItems() const;
+
+  /// The point with this number, in i32.
+  SmallVector<Value> decode(OpBuilder &builder, Location loc, Int item) const;
+
+private:
+  SmallVector<Attribute> extents;
+  unsigned inner;
+  bool descending = false;
+  /// Host expressions: the product of the other extents, and how much of it makes a section.
+  Attribute others, section;
+};
+
+} // namespace attnc
+
+#endif // ATTNC_COMPILER_CONVERSION_ATTNTOWARP_WORKORDER_H

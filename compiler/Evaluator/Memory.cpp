@@ -1,0 +1,72 @@
+//===- Memory.cpp - Reading and writing the caller's arrays ---------------===//
+
+#include "compiler/Evaluator/Memory.h"
+
+#include <bit>
+
+using namespace attnc;
+using namespace attnc::evaluator;
+
+static_assert(std::endian::native == std::endian::little, "elements are copied as the low bytes of a word");
+
+static std::optional<int64_t> step(std::optional<int64_t> offset, const Array &array, size_t axis, int64_t index) {
+  if (!offset || index < 0 || index >= array.shape[axis])
+    return std::nullopt;
+  return *offset + index * array.strides[axis];
+}
+
+Offsets evaluator::locateBox(const Array &array, ArrayRef<Run> runs) {
+  Offsets offsets{0};
+  for (auto [axis, run] : llvm::enumerate(runs)) {
+    Offsets next;
+    next.reserve(offsets.size() * run.size);
+    for (std::optional<int64_t> offset : offsets) {
+      for (int64_t element = 0; element < run.size; ++element) {
+        auto index = static_cast<int64_t>(static_cast<uint64_t>(run.start) + element);
+        next.push_back(index < run.limit ? step(offset, array, axis, index) : std::nullopt);
+      }
+    }
+    offsets = std::move(next);
+  }
+  return offsets;
+}
+
+Offsets evaluator::locateElements(const Array &array, const Tile &mask, Operands indices) {
+  Offsets offsets(mask.size());
+  for (auto [element, offset] : llvm::enumerate(offsets)) {
+    if (mask.ints[element])
+      offset = 0;
+    for (auto [axis, index] : llvm::enumerate(indices))
+      offset = step(offset, array, axis, index->getInt(element));
+  }
+  return offsets;
+}
+
+Tile evaluator::read(const Array &array, const Offsets &offsets, Type type) {
+  Tile tile(type);
+  unsigned width = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+  int64_t bytes = (width + 7) / 8;
+  Format format = getFormat(type);
+  for (auto [element, offset] : llvm::enumerate(offsets)) {
+    if (!offset)
+      continue;
+    uint64_t bits = 0;
+    std::memcpy(&bits, array.data + *offset * bytes, bytes);
+    if (tile.ints.empty())
+      tile.floats[element] = decode(bits, format);
+    else
+      tile.ints[element] = width == 1 ? bits != 0 : wrapInteger(bits, width);
+  }
+  return tile;
+}
+
+void evaluator::write(const Array &array, const Offsets &offsets, const Tile &tile, Type type) {
+  int64_t bytes = (getElementTypeOrSelf(type).getIntOrFloatBitWidth() + 7) / 8;
+  Format format = getFormat(type);
+  for (auto [element, offset] : llvm::enumerate(offsets)) {
+    if (!offset)
+      continue;
+    uint64_t bits = tile.ints.empty() ? encode(tile.floats[element], format) : tile.ints[element];
+    std::memcpy(array.data + *offset * bytes, &bits, bytes);
+  }
+}

@@ -1,0 +1,130 @@
+//===- TileOps.cpp - Ops that make, move and combine elements -------------===//
+
+#include "compiler/Evaluator/Tile.h"
+
+#include <cmath>
+#include <numeric>
+
+using namespace attnc;
+using namespace attnc::evaluator;
+
+namespace {
+Tile makeConstant(arith::ConstantOp op) {
+  Tile result(op.getType());
+  auto dense = dyn_cast<DenseElementsAttr>(op.getValue());
+  size_t distinct = dense && !dense.isSplat() ? result.size() : 1;
+  for (size_t index = 0; index < distinct; ++index) {
+    Attribute element = dense ? dense.getValues<Attribute>()[index] : op.getValue();
+    if (auto real = dyn_cast<FloatAttr>(element))
+      result.floats[index] = static_cast<float>(real.getValueAsDouble());
+    else
+      result.ints[index] = wrapInteger(cast<IntegerAttr>(element).getValue().getZExtValue(), getWidth(op));
+  }
+  for (size_t index = distinct; index < result.size(); ++index)
+    result.copy(index, result, 0);
+  return result;
+}
+
+/// Reads `source` with a step of `strides[n]` along axis n of the result.
+Tile restride(const Tile &source, RankedTensorType type, ArrayRef<int64_t> strides) {
+  Tile result(type);
+  ArrayRef<int64_t> shape = type.getShape();
+  for (int64_t row = 0; row < type.getNumElements() / shape.back(); ++row) {
+    int64_t from = 0;
+    for (int64_t axis = type.getRank() - 2, rest = row; axis >= 0; rest /= shape[axis--])
+      from += rest % shape[axis] * strides[axis];
+    for (int64_t column = 0; column < shape.back(); ++column)
+      result.copy(row * shape.back() + column, source, from + column * strides.back());
+  }
+  return result;
+}
+
+Tile broadcast(attn::BroadcastOp op, const Tile &source) {
+  SmallVector<int64_t> strides(op.getType().getRank());
+  int64_t stride = 1;
+  for (auto [axis, size] : llvm::zip(llvm::reverse(op.getAxes()), llvm::reverse(attn::getShape(op.getSource())))) {
+    strides[axis] = size == 1 ? 0 : stride;
+    stride *= size;
+  }
+  return restride(source, op.getType(), strides);
+}
+
+/// Each element becomes the combination of those up to it along `axis`.
+Tile accumulate(Tile tile, ArrayRef<int64_t> shape, size_t axis, attn::Combiner combiner) {
+  auto run = [&](auto &data, auto combine) {
+    size_t step = ShapedType::getNumElements(shape.drop_front(axis + 1));
+    size_t block = step * shape[axis];
+    for (size_t start = 0; start < data.size(); start += block)
+      for (size_t index = start + step; index < start + block; ++index)
+        data[index] = combine(data[index - step], data[index]);
+  };
+  switch (combiner) {
+  case attn::Combiner::Sum:
+    run(tile.floats, std::plus());
+    run(tile.ints, [](uint64_t a, uint64_t b) { return static_cast<int64_t>(a + b); });
+    break;
+  case attn::Combiner::Max:
+    run(tile.floats, ::fmaxf);
+    run(tile.ints, std::ranges::max);
+    break;
+  case attn::Combiner::Min:
+    run(tile.floats, ::fminf);
+    run(tile.ints, std::ranges::min);
+    break;
+  }
+  return tile;
+}
+
+Tile reduce(attn::ReduceOp op, const Tile &source) {
+  ArrayRef<int64_t> shape = attn::getShape(op.getSource());
+  Tile running = accumulate(source, shape, op.getAxis(), op.getCombiner());
+  size_t step = ShapedType::getNumElements(shape.drop_front(op.getAxis() + 1));
+  size_t length = shape[op.getAxis()];
+  Tile result(op.getType());
+  for (size_t index = 0; index < result.size(); ++index)
+    result.copy(index, running, (index / step * length + length - 1) * step + index % step);
+  return result;
+}
+
+Tile dot(attn::DotOp op, Operands in) {
+  int64_t depth = attn::getShape(op.getLhs())[1];
+  int64_t columns = op.getType().getDimSize(1);
+  Tile result = *in[2];
+  for (int64_t row = 0; row < op.getType().getDimSize(0); ++row) {
+    float *__restrict sums = &result.floats[row * columns];
+    for (int64_t inner = 0; inner < depth; ++inner) {
+      float factor = in[0]->floats[row * depth + inner];
+      const float *terms = &in[1]->floats[inner * columns];
+      for (int64_t column = 0; column < columns; ++column)
+        sums[column] += factor * terms[column];
+    }
+  }
+  return result;
+}
+} // namespace
+
+std::optional<Tile> evaluator::evaluateTileOp(Operation *op, Operands in) {
+  return TypeSwitch<Operation *, std::optional<Tile>>(op)
+      .Case(makeConstant)
+      .Case([&](attn::IotaOp iota) {
+        Tile result(iota.getType());
+        std::iota(result.ints.begin(), result.ints.end(), 0);
+        return result;
+      })
+      .Case([&](attn::BeforeOp before) {
+        Tile result(before.getType());
+        int64_t columns = before.getType().getDimSize(1);
+        for (int64_t index = 0; index < std::ssize(result.ints); ++index)
+          result.ints[index] = index % columns < in[0]->ints[index / columns];
+        return result;
+      })
+      .Case([&](attn::BroadcastOp op) { return broadcast(op, *in[0]); })
+      .Case([&](attn::TransposeOp op) { return restride(*in[0], op.getType(), {1, op.getType().getDimSize(0)}); })
+      .Case([&](attn::ReshapeOp) { return *in[0]; })
+      .Case([&](attn::ReduceOp op) { return reduce(op, *in[0]); })
+      .Case([&](attn::CumsumOp op) {
+        return accumulate(*in[0], op.getType().getShape(), op.getAxis(), attn::Combiner::Sum);
+      })
+      .Case([&](attn::DotOp op) { return dot(op, in); })
+      .Default(std::nullopt);
+}

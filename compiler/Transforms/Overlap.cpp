@@ -1,0 +1,359 @@
+//===- Overlap.cpp - Asynchronous dots, and loops rotated around them -----===//
+//
+// A loop's *leading* dots depend on no arithmetic on another dot's result. Its
+// *trailing* dots only add to a carried value. Deferring the trailing ones by an
+// iteration lets both run under the arithmetic between them:
+//
+//   for i { lead(i); rest(i); tail(i) }   =>   if n > 0 {
+//                                                lead(0); rest(0)
+//                                                for i from 1 { lead(i); tail(i - 1); rest(i) }
+//                                                tail(n - 1)
+//                                              }
+//
+// Then every dot is made asynchronous, and waited for as late as its uses allow.
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Analysis/Explain.h"
+#include "compiler/Transforms/Passes.h"
+#include "dialects/Attn/Scalar.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace attnc {
+#define GEN_PASS_DEF_OVERLAPPASS
+#include "compiler/Transforms/Passes.h.inc"
+} // namespace attnc
+
+using namespace attnc;
+using namespace attnc::warp;
+
+namespace {
+/// The operands of an op, and what its regions use from outside.
+SetVector<Value> getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+template <typename... Ops> bool holds(Operation *root) {
+  return root->walk([](Operation *op) { return isa<Ops...>(op) ? WalkResult::interrupt() : WalkResult::advance(); })
+      .wasInterrupted();
+}
+
+/// Whether an await or release is about a buffer that a dot reads.
+bool concerns(Operation *op, MmaOp mma) {
+  return llvm::any_of(mma->getOperands(), [&](Value operand) {
+    auto slot = operand.getDefiningOp<SlotOp>();
+    return slot && slot.getPosition() == op->getOperand(1);
+  });
+}
+
+class Rotation {
+public:
+  Rotation(scf::ForOp loop, attn::ScheduleAttr schedule) : loop(loop), body(loop.getBody()), schedule(schedule) {}
+
+  /// Gives the reason if the loop must stay as it is.
+  std::optional<StringRef> analyze() {
+    for (Operation &op : *body)
+      if (holds<SyncOp, CopyOutOp, attn::ScatterOp>(&op) || (op.getNumRegions() > 0 && holds<MmaOp, TurnOp>(&op)))
+        return "the loop stores, synchronises its warps, or has dots under further control flow";
+    findLead();
+    findTail();
+    if (tail.empty())
+      return "no later dot only adds to a carried value";
+    for (Operation &op : *body) {
+      if (!tail.contains(&op))
+        continue;
+      for (Value input : getInputs(&op))
+        addCrossing(input);
+    }
+    return std::nullopt;
+  }
+
+  void apply() {
+    ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+    Value any = Int(builder, loop.getLoc(), loop.getUpperBound()) > loop.getLowerBound();
+    auto guard = scf::IfOp::create(builder, loop.getResultTypes(), any, /*withElseRegion=*/true);
+    builder.setInsertionPointToEnd(guard.elseBlock());
+    scf::YieldOp::create(builder, loop.getInitArgs());
+
+    builder.setInsertionPointToEnd(guard.thenBlock());
+    IRMapping first = bind(loop.getLowerBound(), loop.getInitArgs());
+    cloneHead(builder, first, /*leading=*/true);
+    cloneHead(builder, first, /*leading=*/false);
+    Value second = Int(builder, loop.getLoc(), loop.getLowerBound()) + loop.getStep();
+    auto rotated = scf::ForOp::create(builder, second, loop.getUpperBound(), loop.getStep(),
+                                      getState(first, loop.getInitArgs()), [](auto &&...) {});
+    scf::YieldOp::create(builder, cloneTail(builder, rotated.getResults()));
+
+    builder.setInsertionPointToEnd(rotated.getBody());
+    IRMapping next = bind(rotated.getInductionVar(), rotated.getRegionIterArgs());
+    cloneHead(builder, next, /*leading=*/true);
+    SmallVector<Value> summed = cloneTail(builder, rotated.getRegionIterArgs());
+    if (schedule.getPingpong())
+      takeTurns(rotated);
+    cloneHead(builder, next, /*leading=*/false);
+    scf::YieldOp::create(builder, getState(next, summed));
+    loop.replaceAllUsesWith(guard);
+    loop.erase();
+  }
+
+private:
+  bool isLocal(Value value) { return value.getParentBlock() == body; }
+
+  void findLead() {
+    DenseSet<Value> late;
+    for (Operation &op : *body) {
+      auto mma = dyn_cast<MmaOp>(op);
+      bool isLate = llvm::any_of(getInputs(&op), [&](Value input) {
+        bool chained = mma && input == mma.getAccumulator();
+        return late.contains(input) || (isLocal(input) && input.getDefiningOp<MmaOp>() && !chained);
+      });
+      if (isLate)
+        late.insert_range(op.getResults());
+      else if (mma)
+        lead.insert(&op);
+    }
+    for (Operation &op : llvm::reverse(*body)) {
+      auto usesSlot = [&](Operation *user) {
+        return isa<SlotOp>(user) && llvm::any_of(user->getUsers(), [&](Operation *reader) { return lead.contains(reader); });
+      };
+      if (isa<AwaitOp>(op) && llvm::any_of(op.getOperand(1).getUsers(), usesSlot))
+        lead.insert(&op);
+      if (lead.contains(&op))
+        for (Value input : getInputs(&op))
+          if (isLocal(input) && input.getDefiningOp())
+            lead.insert(input.getDefiningOp());
+    }
+  }
+
+  /// A tail is a chain from a carried value through rescales and dots to its next value, which nothing else reads.
+  void findTail() {
+    for (auto [carried, next] : llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues())) {
+      SmallVector<Operation *> chain;
+      Value value = next;
+      Operation *user = body->getTerminator();
+      auto onlyFeeds = [&] { return llvm::all_of(value.getUsers(), [&](Operation *op) { return user->isAncestor(op); }); };
+      while (value && onlyFeeds() && isLocal(value) && isa_and_nonnull<MmaOp, attn::PatchOp>(value.getDefiningOp()) &&
+             !lead.contains(value.getDefiningOp())) {
+        user = chain.emplace_back(value.getDefiningOp());
+        value = isa<MmaOp>(user) ? cast<MmaOp>(user).getAccumulator() : user->getOperand(0);
+      }
+      if (value == carried && onlyFeeds() && next.hasOneUse() && next.getDefiningOp<MmaOp>()) {
+        tail.insert_range(chain);
+        deferred.insert(carried.getArgNumber() - 1);
+      }
+    }
+    for (auto slot : body->getOps<SlotOp>()) {
+      auto inTail = [&](Operation *op) { return tail.contains(op); };
+      bool some = llvm::any_of(slot->getUsers(), inTail);
+      bool all = some && llvm::all_of(slot->getUsers(), inTail);
+      for (Operation *user : slot.getPosition().getUsers())
+        if ((isa<ReleaseOp>(user) && some) || (isa<AwaitOp>(user) && all))
+          tail.insert(user);
+    }
+  }
+
+  /// A value that the tail needs from its own iteration is carried, unless it is cheaper to compute again.
+  void addCrossing(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!isLocal(value) || tail.contains(op) || (!op && deferred.contains(cast<BlockArgument>(value).getArgNumber() - 1)))
+      return;
+    if (!isa_and_nonnull<SlotOp, attn::BroadcastOp, arith::CmpFOp, arith::ConstantOp>(op)) {
+      crossing.insert(value);
+      return;
+    }
+    repeated.insert(op);
+    for (Value operand : op->getOperands())
+      addCrossing(operand);
+  }
+
+  IRMapping bind(Value index, ValueRange carried) {
+    IRMapping mapping;
+    mapping.map(loop.getInductionVar(), index);
+    mapping.map(loop.getRegionIterArgs(), carried);
+    return mapping;
+  }
+
+  void cloneHead(OpBuilder &builder, IRMapping &mapping, bool leading) {
+    for (Operation &op : body->without_terminator())
+      if (!tail.contains(&op) && lead.contains(&op) == leading)
+        builder.clone(op, mapping);
+  }
+
+  /// What the rotated loop carries: the loop's own values, then those that cross to the tail.
+  SmallVector<Value> getState(const IRMapping &head, ValueRange summed) {
+    SmallVector<Value> state;
+    for (auto [index, next] : llvm::enumerate(loop.getYieldedValues()))
+      state.push_back(deferred.contains(index) ? summed[index] : head.lookupOrDefault(next));
+    for (Value value : crossing)
+      state.push_back(head.lookup(value));
+    return state;
+  }
+
+  /// Gives the loop's own values after the tail.
+  SmallVector<Value> cloneTail(OpBuilder &builder, ValueRange state) {
+    SmallVector<Value> values = state.take_front(loop.getNumResults());
+    IRMapping mapping;
+    mapping.map(loop.getRegionIterArgs(), values);
+    mapping.map(crossing, state.drop_front(values.size()));
+    for (Operation &op : *body)
+      if (tail.contains(&op) || repeated.contains(&op))
+        builder.clone(op, mapping);
+    for (size_t index : deferred)
+      values[index] = mapping.lookup(loop.getYieldedValues()[index]);
+    return values;
+  }
+
+  /// One warpgroup issues all its dots while the others do arithmetic.
+  static void takeTurns(scf::ForOp rotated) {
+    auto dots = llvm::to_vector(rotated.getBody()->getOps<MmaOp>());
+    OpBuilder builder(dots.front());
+    TakeBatonOp::create(builder, rotated.getLoc());
+    builder.setInsertionPointAfter(dots.back());
+    PassBatonOp::create(builder, rotated.getLoc(), /*initial=*/false);
+  }
+
+  scf::ForOp loop;
+  Block *body;
+  attn::ScheduleAttr schedule;
+  DenseSet<Operation *> lead, tail, repeated;
+  /// The carried values that the tail adds to.
+  DenseSet<size_t> deferred;
+  SetVector<Value> crossing;
+};
+
+/// Makes the dots of one block asynchronous.
+class Retirement {
+public:
+  Retirement(Block &block, bool hold) : block(block), hold(hold) {}
+
+  void run() {
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      if (isa<ReleaseOp>(op)) {
+        auto reader = llvm::find_if(llvm::reverse(flying), [&](Flight &flight) { return concerns(&op, flight.mma); });
+        if (reader != flying.rend())
+          reader->releases.push_back(&op);
+        continue;
+      }
+      retireBefore(&op, countNeeded(&op));
+      if (auto mma = dyn_cast<MmaOp>(op)) {
+        mma.setAsync(true);
+        flying.push_back({mma, {}});
+      }
+    }
+  }
+
+private:
+  struct Flight {
+    MmaOp mma;
+    /// These wait for it.
+    SmallVector<Operation *> releases;
+  };
+
+  /// How many of the oldest dots in flight must have finished before `op`.
+  size_t countNeeded(Operation *op) {
+    if (flying.empty() || op->hasTrait<OpTrait::IsTerminator>() || holds<SyncOp, scf::ForOp>(op) ||
+        (op->getNumRegions() > 0 && holds<MmaOp, TurnOp>(op)))
+      return flying.size();
+    auto mma = dyn_cast<MmaOp>(op);
+    SetVector<Value> inputs = getInputs(op);
+    size_t needed = 0;
+    for (auto [index, flight] : llvm::enumerate(flying)) {
+      bool chained = mma && mma.getAccumulator() == flight.mma && flight.mma->hasOneUse();
+      if (inputs.contains(flight.mma) && !chained)
+        needed = index + 1;
+    }
+    return needed;
+  }
+
+  /// The next left operand would need registers of its own while the last one is still being read.
+  static Operation *sinkConversions(Operation *yield) {
+    Operation *first = yield;
+    for (Value value : yield->getOperands()) {
+      if (auto conversion = value.getDefiningOp<arith::TruncFOp>();
+          conversion && conversion->getBlock() == yield->getBlock() && value.hasOneUse()) {
+        conversion->moveBefore(first);
+        first = conversion;
+      }
+    }
+    return first;
+  }
+
+  /// ptxas moves a wait up as far as it can, and so above the arithmetic that was to hide it. Waiting again for a
+  /// buffer that is already full makes a block boundary, which it does not cross.
+  void holdBack(OpBuilder &builder, Operation *from) {
+    SmallVector<OpOperand *> uses;
+    for (Operation *op = from; op; op = op->getNextNode())
+      for (OpOperand &use : op->getOpOperands())
+        if (Operation *source = use.get().getDefiningOp(); source && source->getBlock() == &block && source->isBeforeInBlock(from) &&
+                                                           isa<TensorType>(use.get().getType()) && !isa<MmaOp>(source))
+          uses.push_back(&use);
+    if (uses.empty() || flying.back().releases.empty())
+      return;
+    auto pin = PinOp::create(builder, from->getLoc(), llvm::map_to_vector(uses, [](OpOperand *use) { return use->get(); }));
+    for (auto [use, pinned] : llvm::zip(uses, pin.getResults()))
+      use->set(pinned);
+    Operation *release = flying.back().releases.front();
+    AwaitOp::create(builder, release->getLoc(), release->getOperand(0), release->getOperand(1));
+  }
+
+  void retireBefore(Operation *op, size_t count) {
+    if (count == 0)
+      return;
+    bool endsLoop = isa<scf::YieldOp>(op) && isa<scf::ForOp>(block.getParentOp());
+    OpBuilder builder(endsLoop ? sinkConversions(op) : op);
+    if (endsLoop && hold)
+      holdBack(builder, &*builder.getInsertionPoint());
+    MutableArrayRef<Flight> landed = MutableArrayRef(flying).take_front(count);
+    SmallVector<Value> values;
+    for (Flight &flight : landed) {
+      auto next = flight.mma->hasOneUse() ? dyn_cast<MmaOp>(*flight.mma->user_begin()) : MmaOp();
+      if (!next || !next.getAsync())
+        values.push_back(flight.mma);
+    }
+    auto retire = RetireOp::create(builder, op->getLoc(), flying.size() - count, values);
+    for (auto [value, result] : llvm::zip(values, retire.getResults()))
+      value.replaceAllUsesExcept(result, retire);
+    for (Flight &flight : landed)
+      for (Operation *release : flight.releases)
+        release->moveBefore(&block, builder.getInsertionPoint());
+    flying.erase(landed.begin(), landed.end());
+  }
+
+  Block &block;
+  bool hold;
+  SmallVector<Flight> flying;
+};
+
+struct OverlapPass : attnc::impl::OverlapPassBase<OverlapPass> {
+  void runOnOperation() override { getOperation().walk(overlapDots); }
+};
+} // namespace
+
+int attnc::overlapDots(StageOp stage) {
+  attn::ScheduleAttr schedule = stage.getSchedule();
+  int rotated = 0;
+  for (auto role : stage.getOps<RoleOp>()) {
+    role.walk([&](scf::ForOp loop) {
+      if (loop.getOps<MmaOp>().empty())
+        return;
+      Rotation rotation(loop, schedule);
+      std::optional<StringRef> reason = rotation.analyze();
+      if (reason || !schedule.getOverlap())
+        return explain(loop.getLoc(), "this loop's dots do not overlap the next iteration, because " +
+                                          reason.value_or("the schedule says so"));
+      explain(loop.getLoc(), "this loop's last dots run under the next iteration's arithmetic");
+      rotation.apply();
+      ++rotated;
+    });
+    if (holds<TakeBatonOp>(role)) {
+      auto builder = OpBuilder::atBlockBegin(role.getBody());
+      PassBatonOp::create(builder, role.getLoc(), /*initial=*/true);
+    }
+    role.walk([&](Block *block) { Retirement(*block, schedule.getHold()).run(); });
+  }
+  return rotated;
+}

@@ -1,0 +1,21 @@
+//===- Passes.h - Passes within the attn and warp dialects ------*- C++ -*-===//
+
+#ifndef ATTNC_COMPILER_TRANSFORMS_PASSES_H
+#define ATTNC_COMPILER_TRANSFORMS_PASSES_H
+
+#include "dialects/Warp/WarpOps.h"
+
+#include "mlir/Pass/Pass.h"
+
+namespace attnc {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "compiler/Transforms/Passes.h.inc"
+
+/// What `warp-overlap` does to one stage. Gives the number of loops whose last dots were deferred.
+int overlapDots(warp::StageOp stage);
+
+} // namespace attnc
+
+#endif // ATTNC_COMPILER_TRANSFORMS_PASSES_H

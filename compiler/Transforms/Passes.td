@@ -1,0 +1,44 @@
+#ifndef ATTNC_TRANSFORMS_PASSES
+#define ATTNC_TRANSFORMS_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def InlinePositionalPass : Pass<"attn-inline-positional", "::mlir::ModuleOp"> {
+  let summary = "Turns bias and score ops into arithmetic on tiles";
+}
+
+def FoldScalesPass : Pass<"attn-fold-scales", "::mlir::ModuleOp"> {
+  let summary = "Makes the arithmetic between dots cheap: scales move into exp2, and rescales by 1 are skipped";
+}
+
+def LowerScansPass : Pass<"attn-lower-scans", "::mlir::ModuleOp"> {
+  let summary = "Turns scans into counted loops that skip empty tiles and mask only partial ones";
+}
+
+def PlanPass : Pass<"attn-plan", "::mlir::ModuleOp"> {
+  let summary = "Gives each grid a schedule that fits the registers and shared memory";
+  let dependentDialects = ["::attnc::warp::WarpDialect"];
+  let options = [Option<"pinned", "schedule", "std::string", "\"\"", "Fields to keep, as in 'stages=3,pingpong=0'">];
+}
+
+def OverlapPass : Pass<"warp-overlap", "::mlir::ModuleOp"> {
+  let summary = "Makes dots asynchronous, and runs them under the arithmetic that does not depend on them";
+}
+
+def LowerRingsPass : Pass<"warp-lower-rings", "::mlir::ModuleOp"> {
+  let summary = "Turns rings into buffers and mbarriers, with derived counts and phases";
+}
+
+def AllocateSharedPass : Pass<"warp-allocate-shared", "::mlir::ModuleOp"> {
+  let summary = "Places buffers and mbarriers in shared memory";
+}
+
+def CheckBarriersPass : Pass<"warp-check-barriers", "::mlir::ModuleOp"> {
+  let summary = "Rejects a stage whose synchronisation has a wrong count, a race or a deadlock";
+}
+
+def NarrowIntegersPass : Pass<"warp-narrow-integers", "::mlir::ModuleOp"> {
+  let summary = "Computes in 32 bits what provably fits, and drops clamps that cannot act";
+}
+
+#endif // ATTNC_TRANSFORMS_PASSES
