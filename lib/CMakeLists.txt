@@ -1,1 +1,3 @@
 add_subdirectory(runtime)
+add_subdirectory(capi)
+add_subdirectory(python)

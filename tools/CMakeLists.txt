@@ -1,0 +1,2 @@
+add_subdirectory(attnc)
+add_subdirectory(attnc-opt)

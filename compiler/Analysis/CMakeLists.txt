@@ -1,2 +1,3 @@
-attnc_library(AttncAnalysis AffineMask.cpp HostExpression.cpp IntegerSemantics.cpp Signature.cpp Slice.cpp
+attnc_library(AttncAnalysis AffineMask.cpp HostExpression.cpp IntegerSemantics.cpp RegisterPressure.cpp
+              Signature.cpp Slice.cpp SyncTrace.cpp
               USES AttncWarpDialect)

@@ -17,6 +17,7 @@
 #include "compiler/Analysis/Slice.h"
 #include "compiler/Transforms/Passes.h"
 
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 
 #include <numbers>

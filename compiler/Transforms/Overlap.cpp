@@ -293,7 +293,8 @@ private:
           uses.push_back(&use);
     if (uses.empty() || flying.back().releases.empty())
       return;
-    auto pin = PinOp::create(builder, from->getLoc(), llvm::map_to_vector(uses, [](OpOperand *use) { return use->get(); }));
+    auto values = llvm::map_to_vector(uses, [](OpOperand *use) { return use->get(); });
+ auto pin = PinOp::create(builder, from->getLoc(), TypeRange(ValueRange(values)), values);
     for (auto [use, pinned] : llvm::zip(uses, pin.getResults()))
       use->set(pinned);
     Operation *release = flying.back().releases.front();
@@ -314,7 +315,7 @@ private:
       if (!next || !next.getAsync())
         values.push_back(flight.mma);
     }
-    auto retire = RetireOp::create(builder, op->getLoc(), flying.size() - count, values);
+    auto retire = RetireOp::create(builder, op->getLoc(), TypeRange(ValueRange(values)), flying.size() - count, values);
     for (auto [value, result] : llvm::zip(values, retire.getResults()))
       value.replaceAllUsesExcept(result, retire);
     for (Flight &flight : landed)
@@ -329,7 +330,7 @@ private:
 };
 
 struct OverlapPass : attnc::impl::OverlapPassBase<OverlapPass> {
-  void runOnOperation() override { getOperation().walk(overlapDots); }
+  void runOnOperation() override { getOperation().walk([](StageOp stage) { overlapDots(stage); }); }
 };
 } // namespace
 

@@ -16,6 +16,15 @@ namespace attnc {
 /// What `warp-overlap` does to one stage. Gives the number of loops whose last dots were deferred.
 int overlapDots(warp::StageOp stage);
 
+/// What `warp-lower-rings` does to one stage.
+void lowerRings(warp::StageOp stage);
+
+/// What `warp-allocate-shared` does to one stage. Gives the bytes used, which may be more than a block has.
+int64_t placeShared(warp::StageOp stage);
+
+/// The planner marks a module with this if a grid spills, or has no room to load ahead.
+constexpr StringLiteral kCrampedAttr = "attn.cramped";
+
 } // namespace attnc
 
 #endif // ATTNC_COMPILER_TRANSFORMS_PASSES_H

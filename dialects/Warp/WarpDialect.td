@@ -47,6 +47,8 @@ def Warp_BufferType : TypeDef<Warp_Dialect, "Buffer"> {
     int64_t getElementBytes() const;
     int64_t getBytes() const;
     int64_t getAlignment() const { return getSwizzle() ? 8 * getSwizzle() : 16; }
+    /// The bytes from one buffer of an allocation to the next.
+    int64_t getStride() const { return static_cast<int64_t>(::llvm::alignTo(getBytes(), getAlignment())); }
     int64_t getPanelColumns() const { return getSwizzle() / getElementBytes(); }
     /// From element offsets, before the swizzle, to coordinates.
     Layout getLayout() const;

@@ -8,6 +8,10 @@
 
 namespace attnc::warp {
 
+/// The shared memory that one block can have on sm_90a.
+constexpr int64_t kSharedBytes = int64_t{227} << 10;
+constexpr int64_t kBarrierBytes = 8;
+
 /// Whether this is a tensor type whose layout reaches all its elements.
 bool hasLayout(Type type);
 

@@ -98,6 +98,14 @@ ATTNC_API AttncStatus attncKernelEvaluate(AttncKernel *kernel,
                                           size_t argumentCount,
                                           AttncEvaluation evaluation);
 
+/* Counts two operations for each multiply-add of the dots in the tiles that a
+ * call visits, or gives -1 if that depends on what the tiles hold. The tensors
+ * are in host memory. */
+ATTNC_API AttncStatus attncKernelCountOperations(AttncKernel *kernel,
+                                                 const AttncArgument *arguments,
+                                                 size_t argumentCount,
+                                                 int64_t *operations);
+
 #ifdef __cplusplus
 }
 #endif

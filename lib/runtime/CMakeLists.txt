@@ -1,9 +1,11 @@
-add_library(AttncRuntime OBJECT Cuda.cpp Expression.cpp Manifest.cpp Module.cpp RuntimeApi.cpp Signature.cpp
-            TensorMap.cpp)
-target_include_directories(AttncRuntime PUBLIC .)
-target_include_directories(AttncRuntime SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
-target_link_libraries(AttncRuntime PUBLIC AttncOptions nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-set_target_properties(AttncRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
+add_library(AttncRuntimeCore STATIC Cuda.cpp Expression.cpp Manifest.cpp Module.cpp Signature.cpp TensorMap.cpp)
+target_include_directories(AttncRuntimeCore PUBLIC .)
+target_include_directories(AttncRuntimeCore SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
+target_link_libraries(AttncRuntimeCore PUBLIC AttncOptions nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+add_library(AttncRuntime OBJECT RuntimeApi.cpp)
+target_link_libraries(AttncRuntime PUBLIC AttncRuntimeCore)
+set_target_properties(AttncRuntime AttncRuntimeCore PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_library(attnc_runtime SHARED)
 target_link_libraries(attnc_runtime PRIVATE AttncRuntime)

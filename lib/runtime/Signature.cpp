@@ -27,13 +27,6 @@ std::string describe(DLDataType type) {
   return type.code == kDLFloat && type.lanes == 1 ? "f" + std::to_string(type.bits) : "another type";
 }
 
-std::string describeShape(const Parameter &parameter) {
-  std::string text;
-  for (const Dimension &dimension : parameter.shape)
-    text += (text.empty() ? "" : ", ") + dimension.extent.str() + (dimension.broadcasts ? "|1" : "");
-  return "[" + text + "]";
-}
-
 Parameter readParameter(const nlohmann::json &json) {
   Parameter parameter{.name = json.at("name"), .isTensor = json.contains("shape"), .written = json.value("written", false)};
   const auto *type = std::ranges::find(kElementTypes, json.at("type").get<std::string>(), &ElementType::name);
@@ -71,14 +64,14 @@ BoundArgument bindScalar(const Parameter &parameter, const AttncArgument &argume
 
 BoundArgument bindTensor(const Parameter &parameter, const AttncArgument &argument, DLDeviceType deviceType) {
   if (argument.kind != ATTNC_TENSOR || !argument.value.tensor)
-    refuse(parameter, "must be a tensor of shape ", describeShape(parameter));
+    refuse(parameter, "must be a tensor of shape ", parameter.describeShape());
   const DLTensor &tensor = *argument.value.tensor;
   if (tensor.device.device_type != deviceType)
     refuse(parameter, "must be ", deviceType == kDLCPU ? "in host memory" : "on a CUDA device");
   if (describe(tensor.dtype) != parameter.type.name)
     refuse(parameter, "must hold ", parameter.type.name, ", but holds ", describe(tensor.dtype));
   if (!std::cmp_equal(tensor.ndim, parameter.shape.size()))
-    refuse(parameter, "must have the ", parameter.shape.size(), " axes ", describeShape(parameter), ", but has ",
+    refuse(parameter, "must have the ", parameter.shape.size(), " axes ", parameter.describeShape(), ", but has ",
            tensor.ndim);
 
   BoundArgument bound{.data = static_cast<char *>(tensor.data) + tensor.byte_offset,
@@ -122,7 +115,7 @@ void checkShape(const Parameter &parameter, BoundArgument &bound, const Integers
     int64_t expected = dimension.extent.evaluate(integers);
     if (bound.shape[axis] != expected &&
         !(dimension.broadcasts && bound.shape[axis] == 1 && expected >= 0 && expected <= kMaxExtent))
-      refuse(parameter, "must have shape ", describeShape(parameter), " with ", expected, " elements along axis ", axis,
+      refuse(parameter, "must have shape ", parameter.describeShape(), " with ", expected, " elements along axis ", axis,
              ", but has ", bound.shape[axis]);
     bound.shape[axis] = expected;
     if (parameter.written && expected > 1 && bound.strides[axis] == 0 && !bound.isEmpty())
@@ -132,6 +125,13 @@ void checkShape(const Parameter &parameter, BoundArgument &bound, const Integers
 } // namespace
 
 std::span<const ElementType> attnc::runtime::getElementTypes() { return kElementTypes; }
+
+std::string Parameter::describeShape() const {
+  std::string text;
+  for (const Dimension &dimension : shape)
+    text += (text.empty() ? "" : ", ") + dimension.extent.str() + (dimension.broadcasts ? "|1" : "");
+  return "[" + text + "]";
+}
 
 bool BoundArgument::isEmpty() const { return std::ranges::count(shape, 0) > 0; }
 

@@ -35,6 +35,9 @@ struct Parameter {
   bool written = false;
   std::vector<Dimension> shape;
   std::optional<AttncArgument> fallback;
+
+  /// As in "[B, H|1, 128]".
+  std::string describeShape() const;
 };
 
 struct BoundArgument {

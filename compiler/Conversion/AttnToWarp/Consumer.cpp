@@ -5,6 +5,7 @@
 #include "compiler/Conversion/AttnToWarp/Layouts.h"
 #include "dialects/Attn/Scalar.h"
 
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace attnc;

@@ -49,7 +49,7 @@ private:
   int warps;
   DenseMap<Value, Layout> homes;
   DenseMap<std::pair<Value, Type>, Value> provided;
-  SmallVector<std::pair<OpOperand *, Layout>> demands;
+  SmallVector<std::pair<OpOperand *, Layout>, 0> demands;
 };
 
 } // namespace attnc

@@ -1,0 +1,94 @@
+//===- Elementwise.cpp - Arithmetic, one element at a time ----------------===//
+
+#include "compiler/Conversion/WarpToLLVM/Thread.h"
+
+#include <numbers>
+
+using namespace attnc;
+using namespace attnc::lowering;
+
+namespace {
+Value callIntrinsic(Thread &thread, StringRef name, Type type, ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(thread, type, thread.getStringAttr(name), operands).getResult(0);
+}
+
+/// Python's `//` or `%`.
+Value divide(Thread &thread, bool quotient, const Int &lhs, const Int &rhs) {
+  // The hardware's division is undefined for 0, and may overflow for -1.
+  Int trivial = (rhs + 1).within(2);
+  Int divisor = trivial.select(rhs.constant(1), rhs);
+  Int truncated = lhs.apply<arith::DivSIOp>(divisor);
+  Int remainder = lhs - truncated * divisor;
+  Int below = remainder.differs(0) & ((remainder ^ divisor) < 0);
+  if (quotient)
+    return trivial.select(lhs * rhs, truncated - below.to(64));
+  return below.select(remainder + divisor, remainder);
+}
+
+/// The f32 functions that the GPU has instructions for. Under `afn` they may flush subnormals and be less exact.
+Value emitFunction(Thread &thread, Operation *op, ArrayRef<Value> in) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  bool fast = flagged && flagged.getFastMathFlagsAttr() &&
+              arith::bitEnumContainsAll(flagged.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
+  Type f32 = thread.getF32Type();
+  auto times = [&](Value x, double factor) { return arith::MulFOp::create(thread, x, createFloat(thread, op->getLoc(), f32, factor)); };
+  auto exp2 = [&](Value x) { return callIntrinsic(thread, fast ? "llvm.nvvm.ex2.approx.ftz" : "llvm.nvvm.ex2.approx", f32, x); };
+  auto log2 = [&] { return callIntrinsic(thread, "llvm.nvvm.lg2.approx.f", f32, in[0]); };
+  return TypeSwitch<Operation *, Value>(op)
+      .Case([&](math::Exp2Op) { return exp2(in[0]); })
+      .Case([&](math::ExpOp) { return exp2(times(in[0], std::numbers::log2e)); })
+      .Case([&](math::Log2Op) { return log2(); })
+      .Case([&](math::LogOp) { return times(log2(), std::numbers::ln2); })
+      .Case([&](math::RsqrtOp) { return callIntrinsic(thread, "llvm.nvvm.rsqrt.approx.f", f32, in[0]); })
+      .Case([&](math::TanhOp) { return fast ? thread.assemble("tanh.approx.f32 $0, $1;", f32, in, Thread::Effects::None)[0] : Value(); })
+      .Case([&](arith::DivFOp) -> Value {
+        if (fast && matchPattern(in[0], m_OneFloat()))
+          return NVVM::RcpApproxFtzF32Op::create(thread, f32, in[1]);
+        return fast ? callIntrinsic(thread, "llvm.nvvm.div.full", f32, in) : Value();
+      })
+      .Default(Value());
+}
+
+Value emitElement(Thread &thread, Operation *op, Type type, SmallVector<Value> in) {
+  auto isShort = [](Type type) { return type.isF16() || type.isBF16(); };
+  // 16-bit arithmetic is done in f32, and rounded once.
+  if (isShort(in.back().getType()) && !isa<arith::SelectOp, attn::MaskOp, arith::BitcastOp, arith::ExtFOp>(op)) {
+    for (Value &operand : in)
+      operand = arith::ExtFOp::create(thread, thread.getF32Type(), operand);
+    Value wide = emitElement(thread, op, isShort(type) ? thread.getF32Type() : type, in);
+    return isShort(type) ? arith::TruncFOp::create(thread, type, wide) : wide;
+  }
+  if (isa<attn::MaskOp>(op))
+    return arith::SelectOp::create(thread, in[1], in[0], in[2]);
+  if (isa<attn::FloorDivOp, attn::ModOp>(op))
+    return divide(thread, isa<attn::FloorDivOp>(op), thread.integer(in[0]), thread.integer(in[1]));
+  if (isa<arith::FPToSIOp>(op))
+    return callIntrinsic(thread, "llvm.fptosi.sat", type, in);
+  if (Value result = emitFunction(thread, op, in))
+    return result;
+  Operation *scalar = op->clone();
+  scalar->setOperands(in);
+  scalar->getResult(0).setType(type);
+  return thread.insert(scalar)->getResult(0);
+}
+} // namespace
+
+bool lowering::emitElementwise(Thread &thread, Operation *op) {
+  if (!op->hasTrait<OpTrait::Elementwise>() || op->getNumResults() != 1)
+    return false;
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return thread.getElements(operand); });
+  SmallVector<SmallVector<Value>, 0> tuples(operands.back().size());
+  // Elements that come from broadcasts repeat.
+  DenseMap<ArrayRef<Value>, Value> known;
+  Registers results;
+  for (auto [index, tuple] : llvm::enumerate(tuples)) {
+    for (const Registers &operand : operands)
+      tuple.push_back(operand[index % operand.size()]);
+    Value &result = known[tuple];
+    if (!result)
+      result = emitElement(thread, op, getElementTypeOrSelf(op->getResult(0)), tuple);
+    results.push_back(result);
+  }
+  thread.setElements(op->getResult(0), results);
+  return true;
+}

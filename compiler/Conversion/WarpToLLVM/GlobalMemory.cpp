@@ -1,0 +1,93 @@
+//===- GlobalMemory.cpp - Gathers and scatters ----------------------------===//
+
+#include "compiler/Analysis/Signature.h"
+#include "compiler/Conversion/WarpToLLVM/Thread.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace attnc;
+using namespace attnc::lowering;
+
+namespace {
+struct Place {
+  Value address, valid;
+};
+
+unsigned getStoredBits(Type element) { return std::max(element.getIntOrFloatBitWidth(), 8U); }
+
+/// PTX has no registers of 8 bits.
+IntegerType getRegisterType(Type element) { return IntegerType::get(element.getContext(), std::max(getStoredBits(element), 16U)); }
+
+/// Sums the axes' terms from left to right, so that elements in one row share all but the last step.
+template <typename Op> SmallVector<Place> findPlaces(Thread &thread, Op op) {
+  attn::ArrayType array = op.getArray().getType();
+  Registers mask = thread.getElements(op.getMask());
+  SmallVector<Place> places(mask.size(), {thread.parameters.getAddress(op.getArray()), thread.constant(1, 1)});
+  for (auto [axis, subscript] : llvm::enumerate(op.getIndices())) {
+    Int stride = thread.integer(thread.parameters.getStride(op.getArray(), axis)) * int64_t{getStoredBits(array.getElementType()) / 8};
+    Int extent = thread.getHostValue(array.getExtent(axis));
+    Registers indices = thread.getElements(subscript);
+    DenseMap<Value, Place> terms;
+    DenseMap<std::pair<Value, Value>, Place> sums;
+    for (auto [element, place] : llvm::enumerate(places)) {
+      Int index = thread.integer(indices[element % indices.size()]);
+      Place &term = terms[index];
+      if (!term.address)
+        term = {index * stride, index.within(extent)};
+      Place &sum = sums[{place.valid, term.valid}];
+      if (!sum.address)
+        sum = {thread.integer(place.address) + term.address, arith::AndIOp::create(thread, term.valid, place.valid)};
+      place = sum;
+    }
+  }
+  DenseMap<std::pair<Value, Value>, Value> masked;
+  for (auto [place, wanted] : llvm::zip(places, mask)) {
+    Value &valid = masked[{place.valid, wanted}];
+    if (!valid)
+      valid = arith::AndIOp::create(thread, place.valid, wanted);
+    place.valid = valid;
+  }
+  return places;
+}
+
+void emitGather(Thread &thread, attn::GatherOp op) {
+  Type element = getElementTypeOrSelf(op.getType());
+  bool written = findWrittenArrays(op->getParentOfType<warp::StageOp>()).contains(attn::getArrayName(op.getArray()));
+  IntegerType type = getRegisterType(element);
+  std::string text = llvm::formatv("mov.b{0} $0, 0; @$2 ld.global.u{1} $0, [$1];", type.getWidth(), getStoredBits(element));
+  DenseMap<Value, Value> loaded;
+  Registers elements;
+  for (auto [address, valid] : findPlaces(thread, op)) {
+    Value &value = loaded[valid];
+    if (!value) {
+      Int bits = thread.integer(thread.assemble(text, type, {address, valid}, written ? Thread::Effects::Some : Thread::Effects::None)[0]);
+      value = element.isInteger(1) ? Value(bits.differs(0))
+                                   : thread.createOrFold<arith::BitcastOp>(element, bits.to(element.getIntOrFloatBitWidth()));
+    }
+    elements.push_back(value);
+  }
+  thread.setElements(op, elements);
+}
+
+void emitScatter(Thread &thread, attn::ScatterOp op) {
+  SmallVector<Place> places = findPlaces(thread, op);
+  Registers owned = thread.findOwned(op.getValue().getType());
+  for (auto [place, value, mine] : llvm::zip(places, thread.getElements(op.getValue()), owned))
+    emitStore(thread, "global", place.address, value, thread.integer(place.valid) & mine);
+}
+} // namespace
+
+void lowering::emitStore(Thread &thread, StringRef space, Value address, Value value, Value condition) {
+  Type element = value.getType();
+  Value bits = thread.createOrFold<arith::BitcastOp>(thread.getIntegerType(element.getIntOrFloatBitWidth()), value);
+  thread.assemble(llvm::formatv("@$2 st.{0}.u{1} [$0], $1;", space, getStoredBits(element)), {},
+                  {address, thread.integer(bits).to(getRegisterType(element).getWidth()), condition});
+}
+
+bool lowering::emitGlobalAccess(Thread &thread, Operation *op) {
+  if (auto gather = dyn_cast<attn::GatherOp>(op))
+    emitGather(thread, gather);
+  else if (auto scatter = dyn_cast<attn::ScatterOp>(op))
+    emitScatter(thread, scatter);
+  return isa<attn::GatherOp, attn::ScatterOp>(op);
+}

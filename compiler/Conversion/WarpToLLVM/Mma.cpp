@@ -1,0 +1,136 @@
+//===- Mma.cpp - Dots as wgmma --------------------------------------------===//
+//
+// NVVM's wgmma op cannot take its left operand from registers, so this uses inline
+// PTX. ptxas keeps wgmma asynchronous only if nothing touches its registers between
+// the fence and the wait, which is why they are pinned at both ends.
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Conversion/WarpToLLVM/Thread.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace attnc;
+using namespace attnc::lowering;
+using namespace attnc::warp;
+
+namespace {
+constexpr int64_t kMaxMmaColumns = 256;
+constexpr int64_t kOperandWords = 4;
+
+/// "Matrix Descriptor Format" in the PTX ISA. All lengths count 16 bytes.
+///
+///   bits 0-13 address, 16-29 leading offset, 32-45 stride offset, 62-63 swizzle
+class Descriptor {
+public:
+  /// In a K-major buffer the summed axis is the contiguous one.
+  Descriptor(Thread &thread, BufferType type, const Int &offset, bool kMajor)
+      : thread(thread), type(type), kMajor(kMajor),
+        // In a cluster, the high bits of a shared address name the block.
+        low(((thread.getSharedAddress(offset) & 0x3FFFF) >> 4) + ((kMajor ? 1 : type.getShape()[0] * type.getSwizzle() / 16) << 16)) {}
+
+  /// For the operand that starts at `depth` along the summed axis, and at `across` along the other.
+  Value at(int64_t depth, int64_t across) const {
+    int64_t mode = 8 - llvm::Log2_64(type.getSwizzle());
+    std::array<Value, 2> halves{low + getOffset(type, kMajor, depth, across) / 16, thread.constant((8 * type.getSwizzle() / 16) | (mode << 30))};
+    Value words = LLVM::PoisonOp::create(thread, VectorType::get(2, thread.getI32Type()));
+    for (auto [index, half] : llvm::enumerate(halves))
+      words = LLVM::InsertElementOp::create(thread, words, half, thread.constant(static_cast<int64_t>(index)));
+    return LLVM::BitcastOp::create(thread, thread.getI64Type(), words);
+  }
+
+  static int64_t getOffset(BufferType type, bool kMajor, int64_t depth, int64_t across) {
+    return kMajor ? type.getByteOffset({across, depth}) : type.getByteOffset({depth, across});
+  }
+
+private:
+  Thread &thread;
+  BufferType type;
+  bool kMajor;
+  Int low;
+};
+
+std::string listOperands(int64_t first, int64_t count) {
+  return "{" + llvm::join(llvm::map_range(llvm::seq(first, first + count), [](int64_t index) { return "$" + std::to_string(index); }), ", ") + "}";
+}
+
+/// One instruction. `lhs` is four registers or a descriptor. Without `adding`, `sums` only receives.
+void issue(Thread &thread, MmaOp op, MutableArrayRef<Value> sums, bool adding, ArrayRef<Value> lhs, Value rhs) {
+  Registers inputs(adding ? sums : ArrayRef<Value>());
+  auto next = static_cast<int64_t>(sums.size() + inputs.size());
+  llvm::append_range(inputs, lhs);
+  inputs.push_back(rhs);
+  bool inBuffer = lhs.size() == 1;
+  std::string text = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, {5}, 1, 1, ", 2 * sums.size(),
+                                   attn::getTypeName(op.getRhs().getType().getElementType()), listOperands(0, std::ssize(sums)),
+                                   inBuffer ? "$" + std::to_string(next) : listOperands(next, kOperandWords), next + std::ssize(lhs), int{adding});
+  if (inBuffer)
+    text += op.getTransposeLhs() ? "1, " : "0, ";
+  text += op.getTransposeRhs() ? "0;" : "1;";
+  llvm::copy(thread.assemble(text, SmallVector<Type>(sums.size(), thread.getF32Type()), inputs, Thread::Effects::Some, adding), sums.begin());
+}
+
+Registers retire(Thread &thread, uint64_t pending, ValueRange values) {
+  return thread.pin(values, "wgmma.wait_group.sync.aligned " + Twine(pending) + ";");
+}
+
+Registers emitDot(Thread &thread, MmaOp op) {
+  const Layout &layout = getLayout(op);
+  int64_t columns = layout.getExtent(1);
+  int64_t bandRows = kMmaRows * layout.getSize(Level::Warp) / kGroupWarps;
+  auto steps = static_cast<int64_t>(op.getDepth()) / kMmaDepth;
+
+  Registers sums(layout.getSize(Level::Register));
+  if (Value start = op.getAccumulator()) {
+    auto previous = start.getDefiningOp<MmaOp>();
+    sums = previous && previous.getAsync() ? thread.getRegisters(start) : thread.pin(thread.getRegisters(start));
+  }
+  std::optional<Descriptor> left;
+  Registers words;
+  if (auto buffer = dyn_cast<BufferType>(op.getLhs().getType())) {
+    Int group = thread.integer(thread.warp) / kGroupWarps * Descriptor::getOffset(buffer, !op.getTransposeLhs(), 0, kMmaRows);
+    left.emplace(thread, buffer, thread.scalar(op.getLhs()) + group, !op.getTransposeLhs());
+  } else {
+    words = packWithZeros(thread, op.getLhs(), 1);
+    // A pin of registers that outlive it would copy them.
+    if (op.getLhs().getParentBlock() == op->getBlock() && !op.getLhs().getDefiningOp<ReadOp>() && op.getLhs().hasOneUse())
+      words = thread.pin(words);
+  }
+  Descriptor right(thread, op.getRhs().getType(), thread.scalar(op.getRhs()), op.getTransposeRhs());
+
+  NVVM::WgmmaFenceAlignedOp::create(thread);
+  for (int64_t step = 0; step < steps; ++step) {
+    for (int64_t band = 0; band < layout.getExtent(0) / bandRows; ++band) {
+      Registers lhs = left ? Registers{left->at(step * kMmaDepth, band * bandRows)}
+                           : Registers(ArrayRef(words).slice((band * steps + step) * kOperandWords, kOperandWords));
+      for (int64_t column = 0; column < columns; column += kMaxMmaColumns)
+        issue(thread, op, MutableArrayRef(sums).slice((band * columns + column) / 2, std::min(kMaxMmaColumns, columns - column) / 2),
+              step > 0 || op.getAccumulator(), lhs, right.at(step * kMmaDepth, column));
+    }
+  }
+  NVVM::WgmmaGroupSyncAlignedOp::create(thread);
+  return op.getAsync() ? sums : retire(thread, 0, sums);
+}
+
+/// Only a register of 32 bits is worth pinning, and each is pinned once.
+Registers emitPin(Thread &thread, PinOp op) {
+  Registers registers = thread.getRegisters(op.getValues());
+  SetVector<Value> distinct;
+  for (Value value : registers)
+    if (value.getType().getIntOrFloatBitWidth() == 32)
+      distinct.insert(value);
+  IRMapping pinned;
+  pinned.map(distinct, thread.pin(distinct.getArrayRef()));
+  return llvm::map_to_vector(registers, [&](Value value) { return pinned.lookupOrDefault(value); });
+}
+} // namespace
+
+bool lowering::emitMma(Thread &thread, Operation *op) {
+  if (auto mma = dyn_cast<MmaOp>(op))
+    thread.setRegisters(op->getResults(), emitDot(thread, mma));
+  else if (auto wait = dyn_cast<RetireOp>(op))
+    thread.setRegisters(op->getResults(), retire(thread, wait.getPending(), thread.getRegisters(wait.getValues())));
+  else if (auto pin = dyn_cast<PinOp>(op))
+    thread.setRegisters(op->getResults(), emitPin(thread, pin));
+  return isa<MmaOp, RetireOp, PinOp>(op);
+}

@@ -1,0 +1,114 @@
+//===- Thread.h - The program of one thread, as it is being built -*- C++ -*-===//
+//
+// Each value of a role becomes a list of registers: a tensor has one for each index
+// of its layout's register level (or for each two, if it is packed), and a scalar
+// has one. A buffer or a row of barriers is an i32 offset into shared memory.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTNC_COMPILER_CONVERSION_WARPTOLLVM_THREAD_H
+#define ATTNC_COMPILER_CONVERSION_WARPTOLLVM_THREAD_H
+
+#include "compiler/Conversion/WarpToLLVM/Parameters.h"
+#include "dialects/Attn/Scalar.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace attnc::lowering {
+
+using Registers = SmallVector<Value>;
+
+constexpr StringLiteral kSharedSymbol = "attnc_shared";
+
+class Thread : public ImplicitLocOpBuilder {
+public:
+  /// `counterOffset` is the place in the workspace of this stage's counter of work items.
+  Thread(LLVM::LLVMFuncOp function, int64_t counterOffset);
+
+  /// Emits the ops of a block, and gives the registers of its terminator's operands.
+  Registers emit(Block &block);
+  void emit(Operation *op);
+
+  Registers getRegisters(ValueRange values) const;
+  /// Deals `flat` out among `values`.
+  void setRegisters(ValueRange values, ValueRange flat);
+  SmallVector<Type> getRegisterTypes(TypeRange types);
+  /// One value for each element, however they are packed.
+  Registers getElements(Value value);
+  void setElements(Value value, ArrayRef<Value> elements);
+  /// Two 16-bit floats to each i32.
+  Registers pack(ArrayRef<Value> elements);
+
+  Int scalar(Value value) { return integer(getRegisters(value).front()); }
+  Int integer(Value emitted) { return {*this, getLoc(), emitted}; }
+  Int constant(int64_t number, unsigned width = 32) { return {*this, getLoc(), number, width}; }
+  Value zero(Type type) { return arith::ConstantOp::create(*this, getZeroAttr(type)); }
+  Int getHostValue(Attribute expression);
+
+  /// The lane's and the warp's share of each element's coordinate along an axis.
+  Int getCoordinate(const warp::Layout &layout, int axis);
+  /// For each element, whether it lies within the tensor along `axes`, and not in its layout's padding.
+  Registers findInside(Type tensor, ArrayRef<int> axes);
+  Registers findInside(Type tensor);
+  /// For each element, whether it is inside and this thread is the first of those that hold it.
+  Registers findOwned(Type type);
+
+  Value getSharedPointer(Value offset);
+  /// The same place as an i32, which is how PTX and wgmma descriptors take it.
+  Int getSharedAddress(Value offset);
+
+  /// True in one lane of each warp that runs this role.
+  Value elect();
+  Value shuffle(NVVM::ShflKind kind, Value value, int64_t lane);
+  void syncWarp();
+  /// Orders this thread's accesses to shared memory with those of TMA and wgmma.
+  void fenceAsyncProxy();
+  void when(Value condition, function_ref<void()> body);
+
+  enum class Effects : uint8_t { None, Some };
+  /// Inline PTX, in which $0 and on are the results and then the inputs. With `tied`, the first inputs are read
+  /// and written in the results' registers.
+  Registers assemble(const Twine &text, TypeRange results, ValueRange inputs, Effects effects = Effects::Some,
+                     bool tied = false);
+  /// Makes values exist at this point of the program, after `text`.
+  Registers pin(ValueRange values, const Twine &text = "");
+
+  Parameters parameters;
+  int64_t counterOffset;
+  warp::RoleOp role;
+  /// The warp's number within its role, and the lane's within its warp.
+  Value warp, lane;
+
+private:
+  
+
+  DenseMap<Value, Registers> registers;
+  Value shared;
+};
+
+/// The register-level share of the coordinate of each of a tensor's elements.
+SmallVector<warp::Coordinate> getRegisterCoordinates(Type tensor);
+
+// Each of these emits the ops of one concept, and gives false for any other op.
+bool emitBarrier(Thread &thread, Operation *op);
+bool emitControl(Thread &thread, Operation *op);
+bool emitCopy(Thread &thread, Operation *op);
+bool emitElementwise(Thread &thread, Operation *op);
+bool emitGlobalAccess(Thread &thread, Operation *op);
+bool emitMma(Thread &thread, Operation *op);
+bool emitShape(Thread &thread, Operation *op);
+bool emitSharedAccess(Thread &thread, Operation *op);
+
+/// Stores `value` at `address` in the state space `space`, if `condition` holds.
+void emitStore(Thread &thread, StringRef space, Value address, Value value, Value condition);
+
+/// Writes 16 rows of a matrix in accumulator layout. `words` are packed, four for each 16 columns. `offset` is that of
+/// the first row's start.
+void emitStoreMatrix(Thread &thread, warp::BufferType type, Int offset, ArrayRef<Value> words);
+
+/// A matrix's packed registers, with zeros in the padding of `axes`.
+Registers packWithZeros(Thread &thread, Value matrix, ArrayRef<int> axes);
+
+} // namespace attnc::lowering
+
+#endif // ATTNC_COMPILER_CONVERSION_WARPTOLLVM_THREAD_H

@@ -1,0 +1,153 @@
+//===- WarpToLLVM.cpp - A stage as a PTX entry ----------------------------===//
+//
+// Each role is emitted as one thread's scalar program, in the arith, math, scf and
+// nvvm dialects. Upstream patterns then take that to the llvm dialect.
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Analysis/Signature.h"
+#include "compiler/Conversion/Passes.h"
+#include "compiler/Conversion/WarpToLLVM/Thread.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+
+namespace attnc {
+#define GEN_PASS_DEF_WARPTOLLVMPASS
+#include "compiler/Conversion/Passes.h.inc"
+} // namespace attnc
+
+using namespace attnc;
+using namespace attnc::lowering;
+using namespace attnc::warp;
+
+namespace {
+constexpr int64_t kBlockRegisters = 65536;
+/// The period of the widest swizzle.
+constexpr unsigned kSharedAlignment = 1024;
+constexpr int64_t kCounterBytes = 4;
+
+void emitRole(Thread &thread, RoleOp role, const Int &warp) {
+  auto first = static_cast<int64_t>(role.getFirst());
+  auto count = static_cast<int64_t>(role.getWarps());
+  if (std::optional<uint64_t> registers = role.getRegisters()) {
+    bool more = std::cmp_greater(*registers, kBlockRegisters / kWarpLanes / role.getParentOp().getNumWarps());
+    NVVM::SetMaxRegisterOp::create(thread, *registers, more ? NVVM::SetMaxRegisterAction::increase : NVVM::SetMaxRegisterAction::decrease);
+  }
+  thread.role = role;
+  thread.warp = warp - first;
+  Int runs = count % kGroupWarps == 0 ? thread.constant(1, 1) : thread.integer(thread.warp) < count;
+  thread.when(runs, [&] {
+    // Under any other test for one thread, ptxas wraps each TMA copy in a loop.
+    thread.when(role.getElected() ? NVVM::ElectSyncOp::create(thread, thread.getI1Type(), Value()) : Value(thread.constant(1, 1)), [&] {
+      thread.emit(*role.getBody());
+      // Shared memory must outlive the copies that read it.
+      if (role.walk([](CopyOutOp) { return WalkResult::interrupt(); }).wasInterrupted())
+        NVVM::CpAsyncBulkWaitGroupOp::create(thread, 0, thread.getUnitAttr());
+    });
+  });
+}
+
+void emitRoles(Thread &thread, StageOp stage) {
+  NVVM::FenceMbarrierInitOp::create(thread);
+  NVVM::Barrier0Op::create(thread);
+  Int id = thread.integer(NVVM::ThreadIdXOp::create(thread, thread.getI32Type()));
+  thread.lane = id % kWarpLanes;
+  // The shuffle shows ptxas that this is uniform.
+  Int warp = thread.integer(thread.shuffle(NVVM::ShflKind::idx, id / kWarpLanes, 0));
+  OpBuilder::InsertionGuard guard(thread);
+  for (auto role : stage.getOps<RoleOp>()) {
+    // All the warps of a warpgroup must change their registers together.
+    auto end = static_cast<int64_t>(llvm::alignTo(role.getFirst() + role.getWarps(), kGroupWarps));
+    auto branch = scf::IfOp::create(thread, (warp - static_cast<int64_t>(role.getFirst())).within(end - static_cast<int64_t>(role.getFirst())),
+                                    /*withElseRegion=*/true);
+    thread.setInsertionPointToStart(branch.thenBlock());
+    emitRole(thread, role, warp);
+    thread.setInsertionPointToStart(branch.elseBlock());
+  }
+}
+
+void emitStage(OpBuilder &builder, StageOp stage, StringRef name, int64_t counterOffset) {
+  auto function = LLVM::LLVMFuncOp::create(builder, stage.getLoc(), name, LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(), {}));
+  Thread thread(function, counterOffset);
+  // An alloca is promoted to a register only if it is in the first block.
+  for (auto cursor : stage.getOps<CursorOp>())
+    thread.emit(cursor);
+  for (Operation &op : *stage.getBody())
+    if (!isa<RoleOp, CursorOp>(op))
+      thread.emit(&op);
+  emitRoles(thread, stage);
+  LLVM::ReturnOp::create(thread, ValueRange());
+
+  auto threads = static_cast<int32_t>(stage.getNumWarps() * kWarpLanes);
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), builder.getUnitAttr());
+  // ptxas ignores setmaxnreg without these.
+  function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(), builder.getDenseI32ArrayAttr(threads));
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), builder.getI32IntegerAttr(1));
+  function->setAttr(kEntryAttr, builder.getDictionaryAttr({{"name", function.getSymNameAttr()},
+                                                           {"threads", builder.getI64IntegerAttr(threads)},
+                                                           {"shared_bytes", stage.getSharedBytesAttr()},
+                                                           {"items", stage.getItems()},
+                                                           {"parameters", thread.parameters.finish()}}));
+}
+
+LogicalResult emitKernel(attn::KernelOp kernel) {
+  OpBuilder builder(kernel);
+  LLVM::GlobalOp::create(builder, kernel.getLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), 0), /*isConstant=*/false,
+                         LLVM::Linkage::External, kSharedSymbol, Attribute(), kSharedAlignment, /*addrSpace=*/3);
+  // A name in the language may have any letters, and one in PTX may not.
+  std::string prefix = "attnc_" + kernel.getSymName().str() + "_";
+  std::ranges::replace_if(prefix, [](char letter) { return !llvm::isAlnum(letter); }, '_');
+  int64_t workspace = 0;
+  for (auto [index, op] : llvm::enumerate(*kernel.getBody())) {
+    auto stage = dyn_cast<StageOp>(op);
+    if (!stage || !stage.getSharedBytes())
+      return op.emitOpError("is not a stage whose shared memory has been allocated");
+    emitStage(builder, stage, prefix + std::to_string(index), workspace);
+    workspace += stage.getSchedule().getBalance() ? kCounterBytes : 0;
+  }
+  NamedAttrList signature(describeSignature(kernel));
+  signature.set("workspace", builder.getI64IntegerAttr(workspace));
+  signature.set("cleared", builder.getI64IntegerAttr(workspace));
+  kernel->getParentOp()->setAttr(kSignatureAttr, signature.getDictionary(kernel.getContext()));
+  kernel.erase();
+  return success();
+}
+
+LogicalResult convertScalars(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LLVMTypeConverter converter(context);
+  RewritePatternSet patterns(context);
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) { return name == "math.tanh" || name == "math.erf"; }, 2);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateNVVMToLLVMConversionPatterns(patterns);
+  LLVMConversionTarget target(*context);
+  target.addDynamicallyLegalDialect<NVVM::NVVMDialect>([](Operation *op) {
+    auto written = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
+    return !written || written.hasIntrinsic();
+  });
+  target.addLegalOp<ModuleOp>();
+  return applyFullConversion(module, target, std::move(patterns), {.allowPatternRollback = false});
+}
+
+struct WarpToLLVMPass : attnc::impl::WarpToLLVMPassBase<WarpToLLVMPass> {
+  void runOnOperation() override {
+    auto kernels = getOperation().getOps<attn::KernelOp>();
+    if (!llvm::hasSingleElement(kernels))
+      emitError(getOperation().getLoc(), "an artifact holds exactly one kernel");
+    if (!llvm::hasSingleElement(kernels) || failed(emitKernel(*kernels.begin())) || failed(convertScalars(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,1 @@
+attnc_library(AttncDriver Kernel.cpp Pipelines.cpp USES AttncFrontend AttncTarget AttncTransforms)

@@ -1,0 +1,106 @@
+//===- Kernel.cpp - From a request to an artifact -------------------------===//
+
+#include "compiler/Driver/Kernel.h"
+
+#include "compiler/Analysis/Explain.h"
+#include "compiler/Driver/Pipelines.h"
+#include "compiler/Target/Ptx.h"
+#include "compiler/Transforms/Passes.h"
+
+using namespace attnc;
+
+namespace {
+constexpr int kMaxCandidates = 32;
+
+LogicalResult run(ModuleOp module, function_ref<void(OpPassManager &)> build) {
+  PassManager passes(module.getContext());
+  build(passes);
+  return passes.run(module);
+}
+
+std::string print(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  module.print(os);
+  return text;
+}
+
+/// Steps to the next combination of candidates, the last `al.auto` fastest.
+bool stepChoices(SmallVector<size_t> &chosen, ArrayRef<frontend::Elaborated::Choice> choices) {
+  chosen.resize(choices.size());
+  while (!chosen.empty() && ++chosen.back() == choices[chosen.size() - 1].candidates)
+    chosen.pop_back();
+  return !chosen.empty();
+}
+
+struct Candidate {
+  OwningOpRef<ModuleOp> module;
+  std::vector<Diagnostic> diagnostics;
+};
+} // namespace
+
+FailureOr<Kernel> Kernel::create(frontend::Program &program, frontend::Request request) {
+  FailureOr<frontend::Elaborated> source = program.elaborate(request);
+  if (failed(source))
+    return failure();
+  return Kernel(program, std::move(request), std::move(*source));
+}
+
+FailureOr<OwningOpRef<ModuleOp>> Kernel::optimize() const {
+  OwningOpRef<ModuleOp> module = source.module.get().clone();
+  if (failed(run(*module, buildTilePipeline)))
+    return failure();
+  return module;
+}
+
+/// The first candidate that the planner has room for; else the last one that can be built; else the first one's error.
+FailureOr<OwningOpRef<ModuleOp>> Kernel::mapBestCandidate(StringRef schedule) const {
+  MLIRContext *context = getSource().getContext();
+  Candidate best;
+  frontend::Request attempt = request;
+  for (int count = 0; count < kMaxCandidates; ++count) {
+    Candidate next;
+    ScopedDiagnosticHandler keep(context, [&](Diagnostic &diagnostic) { next.diagnostics.push_back(std::move(diagnostic)); });
+    FailureOr<frontend::Elaborated> elaborated = program->elaborate(attempt);
+    if (succeeded(elaborated)) {
+      for (const frontend::Elaborated::Choice &choice : elaborated->choices)
+        explain(getSource().getLoc(), "al.auto chose " + choice.text);
+      if (succeeded(run(*elaborated->module, [&](OpPassManager &passes) {
+            buildTilePipeline(passes);
+            buildWarpPipeline(passes, schedule);
+          })))
+        next.module = std::move(elaborated->module);
+    }
+    if (next.module || count == 0)
+      best = std::move(next);
+    if ((best.module && !(*best.module)->hasAttr(kCrampedAttr)) ||
+        !stepChoices(attempt.choices, succeeded(elaborated) ? elaborated->choices : source.choices))
+      break;
+  }
+  for (Diagnostic &diagnostic : best.diagnostics)
+    context->getDiagEngine().emit(std::move(diagnostic));
+  if (!best.module)
+    return failure();
+  return std::move(best.module);
+}
+
+FailureOr<std::string> Kernel::compile(const CompileOptions &options) const {
+  Location nowhere = UnknownLoc::get(getSource().getContext());
+  if (options.arch != kHopperArch)
+    return emitError(nowhere) << "cannot compile for '" << options.arch << "': the only target is " << kHopperArch;
+  if (!llvm::is_contained({"attn", "warp", "llvm", "ptx", "cubin"}, options.emit))
+    return emitError(nowhere) << "cannot emit '" << options.emit << "'; choose attn, warp, llvm, ptx or cubin";
+  if (options.emit == "attn")
+    return print(source.module.get());
+  FailureOr<OwningOpRef<ModuleOp>> module = mapBestCandidate(options.schedule);
+  if (failed(module))
+    return failure();
+  if (options.emit == "warp")
+    return print(**module);
+  if (failed(run(**module, buildLLVMPipeline)))
+    return failure();
+  if (options.emit == "llvm")
+    return print(**module);
+  FailureOr<std::string> ptx = emitArtifact(**module);
+  return failed(ptx) || options.emit == "ptx" ? ptx : assemblePtx(*ptx, nowhere);
+}

@@ -1,0 +1,46 @@
+//===- Kernel.h - From a request to an artifact -----------------*- C++ -*-===//
+
+#ifndef ATTNC_COMPILER_DRIVER_KERNEL_H
+#define ATTNC_COMPILER_DRIVER_KERNEL_H
+
+#include "compiler/Frontend/Program.h"
+
+namespace attnc {
+
+struct CompileOptions {
+  std::string arch = "sm_90a";
+  /// Fields of the schedule to pin.
+  std::string schedule;
+  /// "attn", "warp", "llvm", "ptx" or "cubin".
+  std::string emit = "ptx";
+};
+
+/// One kernel of a program, with every constexpr fixed but those that `al.auto` leaves open.
+/// Failures and explanations are diagnostics of the program's context.
+class Kernel {
+public:
+  static FailureOr<Kernel> create(frontend::Program &program, frontend::Request request);
+
+  /// As it was written, with the first candidate of each `al.auto`.
+  attn::KernelOp getSource() const { return *source.module.get().getOps<attn::KernelOp>().begin(); }
+  ArrayRef<std::string> getConstants() const { return source.constants; }
+
+  /// A copy of the source after the tile passes.
+  FailureOr<OwningOpRef<ModuleOp>> optimize() const;
+
+  FailureOr<std::string> compile(const CompileOptions &options) const;
+
+private:
+  Kernel(frontend::Program &program, frontend::Request request, frontend::Elaborated source)
+      : program(&program), request(std::move(request)), source(std::move(source)) {}
+
+  FailureOr<OwningOpRef<ModuleOp>> mapBestCandidate(StringRef schedule) const;
+
+  frontend::Program *program;
+  frontend::Request request;
+  frontend::Elaborated source;
+};
+
+} // namespace attnc
+
+#endif // ATTNC_COMPILER_DRIVER_KERNEL_H

@@ -1,0 +1,29 @@
+//===- Pipelines.h - The passes, in their order -----------------*- C++ -*-===//
+
+#ifndef ATTNC_COMPILER_DRIVER_PIPELINES_H
+#define ATTNC_COMPILER_DRIVER_PIPELINES_H
+
+#include "dialects/Attn/AttnOps.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace attnc {
+
+/// The dialects that the pipelines meet, and their translations to LLVM.
+void registerDialects(DialectRegistry &registry);
+
+/// Makes every pass and pipeline known by name.
+void registerPasses();
+
+/// From the front end's IR to loops and arithmetic on tiles. The evaluator runs both.
+void buildTilePipeline(OpPassManager &passes);
+
+/// From there to checked stages in the warp dialect. `schedule` pins fields, as in "stages=3,pingpong=0".
+void buildWarpPipeline(OpPassManager &passes, StringRef schedule = "");
+
+/// From there to the llvm and nvvm dialects.
+void buildLLVMPipeline(OpPassManager &passes);
+
+} // namespace attnc
+
+#endif // ATTNC_COMPILER_DRIVER_PIPELINES_H

@@ -1,0 +1,97 @@
+//===- Ptx.cpp - From the llvm dialect to an artifact ---------------------===//
+
+#include "compiler/Target/Ptx.h"
+
+#include "compiler/Conversion/Passes.h"
+#include "compiler/Target/Json.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/InstCombine/InstCombine.h"
+#include "llvm/Transforms/Scalar/EarlyCSE.h"
+#include "llvm/Transforms/Scalar/SROA.h"
+#include "llvm/Transforms/Scalar/SimplifyCFG.h"
+
+#include <mutex>
+
+using namespace attnc;
+
+namespace {
+constexpr int64_t kFormatVersion = 1;
+
+std::unique_ptr<llvm::TargetMachine> createMachine() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string error;
+  // PTX 8.7 is the first whose TMA loads can name shared::cta. At level None, wgmma's registers are copied in flight.
+  return std::unique_ptr<llvm::TargetMachine>(llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, kHopperArch, "+ptx87", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+}
+
+/// The code is already scheduled and unrolled, and ptxas optimises it again, so this only tidies up.
+void simplify(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.crossRegisterProxies(loops, functions, graphs, modules);
+  llvm::FunctionPassManager passes;
+  passes.addPass(llvm::SROAPass(llvm::SROAOptions::PreserveCFG));
+  passes.addPass(llvm::EarlyCSEPass());
+  passes.addPass(llvm::InstCombinePass());
+  llvm::createModuleToFunctionPassAdaptor(std::move(passes)).run(module, modules);
+}
+
+/// One field on each line.
+std::string writeManifest(ModuleOp module) {
+  Builder builder(module.getContext());
+  NamedAttrList fields;
+  fields.append("version", builder.getI64IntegerAttr(kFormatVersion));
+  fields.append("arch", builder.getStringAttr(kHopperArch));
+  fields.append(module->getAttrOfType<DictionaryAttr>(kSignatureAttr).getValue());
+  SmallVector<Attribute> entries;
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (Attribute entry = function->getAttr(kEntryAttr))
+      entries.push_back(entry);
+  fields.append("entries", builder.getArrayAttr(entries));
+  auto write = [](NamedAttribute field) { return toJson(field.getName()) + ": " + toJson(field.getValue()); };
+  return "// attnc manifest\n// {" + llvm::join(llvm::map_range(fields, write), ",\n//  ") + "}\n\n";
+}
+} // namespace
+
+FailureOr<std::string> attnc::emitArtifact(ModuleOp module) {
+  if (!module->hasAttrOfType<DictionaryAttr>(kSignatureAttr))
+    return module.emitOpError("has not been through convert-warp-to-llvm");
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  std::unique_ptr<llvm::Module> translated = translateModuleToLLVMIR(module, context, "attnc");
+  if (!translated)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine();
+  translated->setTargetTriple(machine->getTargetTriple());
+  translated->setDataLayout(machine->createDataLayout());
+  simplify(*translated, *machine);
+
+  SmallString<0> ptx;
+  llvm::raw_svector_ostream os(ptx);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, os, nullptr, llvm::CodeGenFileType::AssemblyFile))
+    return emitError(module.getLoc(), "this LLVM cannot write PTX");
+  passes.run(*translated);
+  return (writeManifest(module) + ptx + "// attnc end\n").str();
+}

@@ -1,0 +1,34 @@
+//===- Ptxas.cpp - From PTX to a cubin ------------------------------------===//
+
+#include "compiler/Target/Ptx.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Program.h"
+
+using namespace attnc;
+
+FailureOr<std::string> attnc::assemblePtx(StringRef ptx, Location loc) {
+  llvm::ErrorOr<std::string> ptxas = llvm::sys::findProgramByName("ptxas");
+  if (!ptxas)
+    return emitError(loc, "a cubin is made by the CUDA Toolkit's ptxas, which is not on the PATH");
+
+  enum : uint8_t { Input, Output, Log, NumFiles };
+  std::array<SmallString<128>, NumFiles> paths;
+  std::array<llvm::FileRemover, NumFiles> removers;
+  for (auto [path, remover] : llvm::zip(paths, removers)) {
+    if (std::error_code error = llvm::sys::fs::createTemporaryFile("attnc", "", path))
+      return emitError(loc) << "cannot create a temporary file: " << error.message();
+    remover.setFile(path);
+  }
+  if (llvm::Error error = llvm::writeToOutput(paths[Input], [&](raw_ostream &os) { return os << ptx, llvm::Error::success(); }))
+    return emitError(loc) << "cannot write a temporary file: " << toString(std::move(error));
+
+  int status = llvm::sys::ExecuteAndWait(*ptxas, {*ptxas, "-arch", kHopperArch, paths[Input], "-o", paths[Output]}, std::nullopt,
+                                         {std::nullopt, paths[Log].str(), paths[Log].str()});
+  auto contents = llvm::MemoryBuffer::getFile(paths[status == 0 ? Output : Log]);
+  if (status != 0 || !contents)
+    return emitError(loc) << "ptxas failed: " << (contents ? (*contents)->getBuffer().str() : contents.getError().message());
+  return (*contents)->getBuffer().str();
+}

@@ -1,0 +1,111 @@
+//===- LowerRings.cpp - Rings as buffers and mbarriers --------------------===//
+//
+// Each buffer of a ring has a *full* and an *empty* mbarrier. A position counts
+// over two laps, so it gives both the buffer and the parity of its phase:
+//
+//   acquire  wait empty[n], parity ^ 1     (passes at once on the first lap)
+//   commit   arrive full[n], expecting the bytes of the copies
+//   await    wait full[n], parity
+//   release  arrive empty[n], once for each warp
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Transforms/Passes.h"
+#include "dialects/Attn/Scalar.h"
+
+namespace attnc {
+#define GEN_PASS_DEF_LOWERRINGSPASS
+#include "compiler/Transforms/Passes.h.inc"
+} // namespace attnc
+
+using namespace attnc;
+using namespace attnc::warp;
+
+namespace {
+class RingLowering {
+public:
+  explicit RingLowering(RingOp ring) : ring(ring), stages(ring.getType().getStages()), builder(ring.getLoc(), ring) {
+    buffers = AllocOp::create(builder, ring.getType().getBuffer(), stages, false, IntegerAttr());
+    full = createBarriers<CommitOp>();
+    empty = createBarriers<ReleaseOp>();
+    cursor = CursorOp::create(builder, builder.getType<CursorType>(), 2 * stages);
+  }
+
+  void run() {
+    // A commit finds its copies through their slot, so commits go first.
+    SmallVector<Operation *> users(ring->getUsers());
+    std::ranges::stable_partition(users, llvm::IsaPred<CommitOp>);
+    for (Operation *op : users) {
+      builder.setInsertionPoint(op);
+      builder.setLoc(op->getLoc());
+      TypeSwitch<Operation *>(op)
+          .Case([&](TurnOp) { op->replaceAllUsesWith(AdvanceOp::create(builder, builder.getI32Type(), cursor)); })
+          .Case([&](SlotOp) { op->replaceAllUsesWith(NthOp::create(builder, buffers, getIndex(op))); })
+          .Case([&](AcquireOp) { wait(op, empty, 1); })
+          .Case([&](AwaitOp) { wait(op, full, 0); })
+          .Case([&](ReleaseOp) { ArriveOp::create(builder, Arrivers::EachWarp, empty, getIndex(op)); })
+          .Case([&](CommitOp commit) { lowerCommit(commit); });
+      op->erase();
+    }
+    ring.erase();
+  }
+
+private:
+  /// A phase ends when each warp of each role that holds an `Op` on the ring has arrived.
+  template <typename Op> Value createBarriers() {
+    DenseSet<Operation *> roles;
+    uint64_t warps = 0;
+    for (Operation *user : ring->getUsers())
+      if (auto role = user->getParentOfType<RoleOp>(); isa<Op>(user) && role && roles.insert(role).second)
+        warps += role.getWarps();
+    return BarriersOp::create(builder, builder.getType<BarriersType>(), stages, std::max<uint64_t>(warps, 1), IntegerAttr());
+  }
+
+  Int getPosition(Operation *op) { return {builder, op->getLoc(), op->getOperand(1)}; }
+
+  Value getIndex(Operation *op) {
+    Int position = getPosition(op);
+    return llvm::isPowerOf2_64(stages) ? position % stages : position.apply<arith::MinUIOp>(position - stages);
+  }
+
+  void wait(Operation *op, Value barriers, int flip) {
+    Int position = getPosition(op);
+    Value index = getIndex(op);
+    WaitOp::create(builder, barriers, index, (llvm::isPowerOf2_64(stages) ? position / stages : (position >= stages).to(32)) ^ flip);
+  }
+
+  void lowerCommit(CommitOp commit) {
+    SmallVector<CopyInOp> copies;
+    int64_t bytes = 0;
+    for (auto copy : commit->getBlock()->getOps<CopyInOp>()) {
+      auto slot = copy.getBuffer().getDefiningOp<SlotOp>();
+      if (slot && slot.getRing() == ring && slot.getPosition() == commit.getPosition()) {
+        copies.push_back(copy);
+        bytes += copy.getBytes();
+      }
+    }
+    if (!copies.empty())
+      builder.setInsertionPoint(copies.front());
+    Value index = getIndex(commit);
+    ArriveOp::create(builder, Arrivers::EachWarp, full, index, bytes);
+    for (CopyInOp copy : copies) {
+      copy.getBarriersMutable().assign(full);
+      copy.getIndexMutable().assign(index);
+    }
+  }
+
+  RingOp ring;
+  int64_t stages;
+  ImplicitLocOpBuilder builder;
+  Value buffers, full, empty, cursor;
+};
+
+struct LowerRingsPass : attnc::impl::LowerRingsPassBase<LowerRingsPass> {
+  void runOnOperation() override { getOperation().walk(lowerRings); }
+};
+} // namespace
+
+void attnc::lowerRings(StageOp stage) {
+  for (RingOp ring : llvm::to_vector(stage.getOps<RingOp>()))
+    RingLowering(ring).run();
+}

@@ -1,0 +1,134 @@
+//===- NarrowIntegers.cpp - 32-bit arithmetic where it is safe ------------===//
+//
+// The language's integers are i64, and the GPU's are i32. An op whose values are
+// proved to fit is wrapped in conversions, which cancel between neighbours.
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Transforms/Passes.h"
+#include "dialects/Attn/Scalar.h"
+
+#include "mlir/Analysis/DataFlow/IntegerRangeAnalysis.h"
+#include "mlir/Analysis/DataFlow/Utils.h"
+
+namespace attnc {
+#define GEN_PASS_DEF_NARROWINTEGERSPASS
+#include "compiler/Transforms/Passes.h.inc"
+} // namespace attnc
+
+using namespace attnc;
+
+namespace {
+struct Range {
+  int64_t low = INT64_MIN, high = INT64_MAX;
+
+  bool isNarrow() const { return llvm::isInt<32>(low) && llvm::isInt<32>(high); }
+};
+
+bool isWide(Value value) { return getElementTypeOrSelf(value).isInteger(64); }
+
+class Narrower {
+public:
+  explicit Narrower(MLIRContext *context) : builder(context) {}
+
+  LogicalResult run(Operation *root) {
+    // The barrier checker is done with these, and they hide constants.
+    root->walk([](warp::AgreedOp op) {
+      op.replaceAllUsesWith(op.getValue());
+      op.erase();
+    });
+    DataFlowSolver solver;
+    dataflow::loadBaselineAnalyses(solver);
+    solver.load<dataflow::IntegerRangeAnalysis>();
+    if (failed(solver.initializeAndRun(root)))
+      return failure();
+    SmallVector<Operation *> ops;
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      ops.push_back(op);
+      for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+        if (const auto *state = solver.lookupState<dataflow::IntegerValueRangeLattice>(value);
+            isWide(value) && state && !state->getValue().isUninitialized())
+          ranges[value] = {state->getValue().getValue().smin().getSExtValue(), state->getValue().getValue().smax().getSExtValue()};
+    });
+    for (Operation *op : ops) {
+      builder.setInsertionPoint(op);
+      if (auto loop = dyn_cast<scf::ForOp>(op)) {
+        narrowCounter(loop);
+      } else if (Value better = op->getNumResults() == 1 && op->getNumOperands() >= 2 ? rewrite(op) : Value()) {
+        ranges.try_emplace(better, ranges.lookup(op->getResult(0)));
+        op->getResult(0).replaceAllUsesWith(better);
+      }
+    }
+    return success();
+  }
+
+private:
+  Int integer(Value value) { return {builder, value.getLoc(), value}; }
+  bool isNarrow(Value value) { return !isWide(value) || ranges.lookup(value).isNarrow(); }
+
+  Value rewrite(Operation *op) {
+    Value result = op->getResult(0);
+    if (!isWide(op->getOperands().back()))
+      return {};
+    Range lhs = ranges.lookup(op->getOperand(0));
+    Range rhs = ranges.lookup(op->getOperand(1));
+    if (isa<arith::MinSIOp, arith::MaxSIOp>(op) && (lhs.high <= rhs.low || rhs.high <= lhs.low))
+      return op->getOperand((lhs.high <= rhs.low) == isa<arith::MinSIOp>(op) ? 0 : 1);
+    if (isa<attn::FloorDivOp, attn::ModOp>(op))
+      return divide(op, lhs, rhs);
+    // The low bits of these depend only on the low bits of their operands.
+    bool modular = isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::SelectOp>(op);
+    bool ordering = isa<arith::MinSIOp, arith::MaxSIOp, arith::CmpIOp>(op);
+    if (!(modular && isNarrow(result)) && !(ordering && lhs.isNarrow() && rhs.isNarrow()))
+      return {};
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value value) { return isWide(value) ? integer(value).to(32) : value; });
+    Operation *narrow = builder.clone(*op);
+    narrow->setOperands(operands);
+    if (!isWide(result))
+      return narrow->getResult(0);
+    narrow->getResult(0).setType(operands.back().getType());
+    return integer(narrow->getResult(0)).to(64);
+  }
+
+  Value divide(Operation *op, Range lhs, Range rhs) {
+    unsigned width = lhs.isNarrow() && rhs.isNarrow() ? 32 : 64;
+    bool shifts = rhs.low == rhs.high && rhs.low > 0 && llvm::isPowerOf2_64(rhs.low);
+    if (!shifts && (lhs.low < 0 || rhs.low < 0))
+      return {};
+    Int dividend = integer(op->getOperand(0)).to(width);
+    if (shifts)
+      return (isa<attn::ModOp>(op) ? dividend & (rhs.low - 1) : dividend.apply<arith::ShRSIOp>(int64_t{llvm::Log2_64(rhs.low)})).to(64);
+    Int divisor = integer(op->getOperand(1)).to(width);
+    if (rhs.low == 0) {
+      dividend = divisor.differs(0).select(dividend, 0);
+      divisor = divisor.max(1);
+    }
+    return (isa<attn::ModOp>(op) ? dividend % divisor : dividend / divisor).to(64);
+  }
+
+  void narrowCounter(scf::ForOp loop) {
+    MutableArrayRef<OpOperand> bounds = loop->getOpOperands().take_front(3);
+    Value counter = loop.getInductionVar();
+    if (!isWide(counter) || loop.getConstantStep() != 1 || !isNarrow(bounds[0].get()) || !isNarrow(bounds[1].get()))
+      return;
+    for (OpOperand &bound : bounds)
+      bound.set(integer(bound.get()).to(32));
+    counter.setType(builder.getI32Type());
+    builder.setInsertionPointToStart(loop.getBody());
+    Value wide = integer(counter).to(64);
+    counter.replaceAllUsesExcept(wide, wide.getDefiningOp());
+    Range range = ranges.lookup(counter);
+    ranges[wide] = range;
+  }
+
+  OpBuilder builder;
+  DenseMap<Value, Range> ranges;
+};
+
+struct NarrowIntegersPass : attnc::impl::NarrowIntegersPassBase<NarrowIntegersPass> {
+  void runOnOperation() override {
+    if (failed(Narrower(&getContext()).run(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

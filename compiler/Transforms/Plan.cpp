@@ -1,0 +1,216 @@
+//===- Plan.cpp - Choosing a schedule -------------------------------------===//
+//
+// The planner has no model of the later passes. It runs them on a copy of the grid
+// under each schedule that it considers, and measures what comes out.
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Analysis/Explain.h"
+#include "compiler/Analysis/RegisterPressure.h"
+#include "compiler/Conversion/AttnToWarp/WorkOrder.h"
+#include "compiler/Conversion/Passes.h"
+#include "compiler/Transforms/Passes.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+namespace attnc {
+#define GEN_PASS_DEF_PLANPASS
+#include "compiler/Transforms/Passes.h.inc"
+} // namespace attnc
+
+using namespace attnc;
+using namespace attnc::warp;
+
+namespace {
+/// In the order of the attribute's parameters.
+enum Field : uint8_t { Warpgroups, Stages, Outer, Resident, Overlap, Pingpong, Hold, Staging, Balance, NumFields };
+constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages", "outer",   "resident", "overlap",
+                                                              "pingpong",   "hold",   "staging", "balance"};
+using Fields = std::array<int, NumFields>;
+using Pins = std::array<std::optional<int>, NumFields>;
+
+constexpr int64_t kThreadRegisters = 255;
+/// For addresses, counters and the temporaries of arithmetic.
+constexpr int64_t kSpareRegisters = 16;
+/// Past this, spilling would make the kernel useless and its compilation slow.
+constexpr int64_t kMaxRegisters = 2048;
+constexpr int kMaxStages = 4;
+
+FailureOr<Pins> parsePins(StringRef text, Location loc) {
+  Pins pins;
+  SmallVector<StringRef> entries;
+  text.split(entries, ',', -1, /*KeepEmpty=*/false);
+  for (StringRef entry : entries) {
+    auto [name, value] = entry.split('=');
+    const auto *field = llvm::find(kFieldNames, name.trim());
+    if (field == kFieldNames.end())
+      return emitError(loc) << "a schedule has no field '" << name.trim() << "'; its fields are " << llvm::join(kFieldNames, ", ");
+    int number = 0;
+    if (value.trim().getAsInteger(10, number))
+      return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
+    pins[field - kFieldNames.begin()] = number;
+  }
+  return pins;
+}
+
+struct Trial {
+  attn::ScheduleAttr schedule;
+  int64_t sharedBytes = 0;
+  int64_t registers = 0, registerLimit = 0;
+  /// The registers of the largest dot's result, which cannot be spilled.
+  int64_t accumulator = 0;
+  bool overlaps = false;
+
+  bool spills() const { return registers + kSpareRegisters > registerLimit; }
+  bool fits() const { return sharedBytes <= kSharedBytes; }
+};
+
+class Planner {
+public:
+  Planner(attn::GridOp grid, const Pins &pins) : grid(grid), pins(pins) {}
+
+  LogicalResult run() {
+    fields = {chooseWarpgroups(), 2, 1, 1, 1, 1, 1, 1, findUnevenAxis(grid).has_value()};
+    fields[Hold] = !isBoundByArithmetic();
+    FailureOr<Trial> best = fitRegisters();
+    if (failed(best))
+      return failure();
+    if (!best->fits() && !pins[Stages]) {
+      fields[Stages] = 1;
+      best = measure();
+    }
+    if (failed(best) || failed(checkLimits(*best)))
+      return failure();
+
+    // What is left of shared memory goes to whatever gains most from it first.
+    auto grow = [&](Field field, int value) {
+      int before = std::exchange(fields[field], value);
+      if (FailureOr<Trial> trial = measure(); succeeded(trial) && trial->fits())
+        best = trial;
+      else
+        fields[field] = before;
+      return fields[field] == value;
+    };
+    if (!fields[Resident])
+      grow(Outer, 2);
+    grow(Staging, 2);
+    while (fields[Stages] < kMaxStages && grow(Stages, fields[Stages] + 1)) {
+    }
+    grid.setScheduleAttr(best->schedule);
+    report(*best);
+    return success();
+  }
+
+private:
+  int chooseWarpgroups() {
+    int64_t rows = 0;
+    int64_t elements = 0;
+    grid.walk([&](Operation *op) {
+      if (auto dot = dyn_cast<attn::DotOp>(op))
+        rows = std::max(rows, dot.getType().getDimSize(0));
+      for (Value result : op->getResults())
+        elements = std::max(elements, ShapedType::getNumElements(attn::getShape(result)));
+    });
+    if (rows == 0)
+      return elements > 4096 ? 2 : 1;
+    if (rows % (3 * kMmaRows) == 0)
+      return 3;
+    return rows > kMmaRows ? 2 : 1;
+  }
+
+  /// The tensor cores do 128 multiply-adds in the time of one transcendental function.
+  bool isBoundByArithmetic() {
+    int64_t products = 0;
+    int64_t functions = 0;
+    grid.walk([&](Operation *op) {
+      if (auto dot = dyn_cast<attn::DotOp>(op))
+        products += dot.getType().getNumElements() * attn::getShape(dot.getLhs())[1];
+      else if (isa<math::ExpOp, math::Exp2Op, math::TanhOp>(op))
+        functions += ShapedType::getNumElements(attn::getShape(op->getResult(0)));
+    });
+    return 128 * functions >= products;
+  }
+
+  /// Gives up residency, then overlap, until nothing spills.
+  FailureOr<Trial> fitRegisters() {
+    FailureOr<Trial> trial;
+    for (auto [overlap, resident] : {std::pair{1, 1}, {1, 0}, {0, 1}, {0, 0}}) {
+      fields[Overlap] = overlap;
+      fields[Resident] = resident;
+      trial = measure();
+      if (failed(trial) || !trial->spills())
+        break;
+    }
+    if (succeeded(trial) && !trial->overlaps)
+      fields[Overlap] = 0;
+    return trial;
+  }
+
+  FailureOr<Trial> measure() {
+    auto get = [&](Field field) { return pins[field].value_or(fields[field]); };
+    bool overlap = pins[Overlap].value_or(fields[Overlap] && get(Stages) > 1);
+    bool pingpong = pins[Pingpong].value_or(fields[Pingpong] && overlap && get(Warpgroups) > 1);
+    Trial trial{attn::ScheduleAttr::getChecked([&] { return emitError(grid.getLoc(), "in the schedule, "); }, grid.getContext(),
+                                               get(Warpgroups), get(Stages), get(Outer), get(Resident) != 0, overlap, pingpong,
+                                               get(Hold) != 0, get(Staging), get(Balance) != 0)};
+    if (!trial.schedule)
+      return failure();
+    ScopedDiagnosticHandler quiet(grid.getContext(), [](Diagnostic &diagnostic) {
+      return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+    });
+    FailureOr<StageOp> stage = mapGrid(grid, trial.schedule);
+    if (failed(stage))
+      return failure();
+    trial.overlaps = overlapDots(*stage) > 0;
+    lowerRings(*stage);
+    trial.sharedBytes = placeShared(*stage);
+    RoleOp consumer = *stage->getOps<RoleOp>().begin();
+    trial.registers = estimateRegisters(consumer);
+    trial.registerLimit = static_cast<int64_t>(consumer.getRegisters().value_or(kThreadRegisters));
+    consumer.walk([&](MmaOp mma) { trial.accumulator = std::max(trial.accumulator, countRegisters(mma.getType())); });
+    stage->erase();
+    return trial;
+  }
+
+  LogicalResult checkLimits(const Trial &trial) {
+    if (!trial.fits())
+      return emitError(grid.getLoc()) << "these tiles need " << trial.sharedBytes << " bytes of shared memory, but a block has "
+                                      << kSharedBytes << "; use smaller tiles";
+    if (trial.accumulator + kSpareRegisters > trial.registerLimit || trial.registers > kMaxRegisters)
+      return emitError(grid.getLoc()) << "these tiles need " << trial.registers + kSpareRegisters
+                                      << " registers in each thread, but a thread has " << trial.registerLimit << "; use smaller tiles";
+    return success();
+  }
+
+  void report(const Trial &trial) {
+    std::string text;
+    llvm::raw_string_ostream os(text);
+    os << trial.schedule;
+    explain(grid.getLoc(), "schedule: " + StringRef(text).split('<').second.drop_back());
+    explain(grid.getLoc(), llvm::formatv("this takes {0} of {1} bytes of shared memory, and about {2} of {3} registers{4}",
+                                         trial.sharedBytes, kSharedBytes, trial.registers + kSpareRegisters, trial.registerLimit,
+                                         trial.spills() ? "; the rest will spill, so smaller tiles may be faster" : ""));
+    if (trial.spills() || (!pins[Stages] && trial.schedule.getStages() < 2))
+      grid->getParentOfType<ModuleOp>()->setAttr(kCrampedAttr, UnitAttr::get(grid.getContext()));
+  }
+
+  attn::GridOp grid;
+  Pins pins;
+  Fields fields{};
+};
+
+struct PlanPass : attnc::impl::PlanPassBase<PlanPass> {
+  using PlanPassBase::PlanPassBase;
+
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<attn::KernelOp>()) {
+      FailureOr<Pins> pins = parsePins(pinned, kernel.getLoc());
+      if (failed(pins))
+        return signalPassFailure();
+      for (auto grid : kernel.getOps<attn::GridOp>())
+        if (!grid.getScheduleAttr() && failed(Planner(grid, *pins).run()))
+          return signalPassFailure();
+    }
+  }
+};
+} // namespace

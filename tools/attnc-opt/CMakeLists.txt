@@ -1,0 +1,2 @@
+add_executable(attnc-opt Main.cpp)
+target_link_libraries(attnc-opt PRIVATE AttncDriver MLIR LLVM)

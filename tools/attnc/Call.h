@@ -1,0 +1,35 @@
+//===- Call.h - A kernel's arguments, from flags, files and chance -*- C++ -*-===//
+
+#ifndef ATTNC_TOOLS_ATTNC_CALL_H
+#define ATTNC_TOOLS_ATTNC_CALL_H
+
+#include "tools/attnc/Commands.h"
+#include "tools/attnc/Tensor.h"
+
+#include <deque>
+
+namespace attnc::cli {
+
+struct Call {
+  /// Tensors that the options do not give are random, or zero if the kernel writes them.
+  Call(const AttncKernel *kernel, const Options &options);
+
+  Tensors getResults() const;
+
+  runtime::Signature signature;
+  Tensors tensors;
+  std::map<std::string, AttncArgument> scalars;
+};
+
+/// A call in the form of the C API. It points into the call.
+struct Arguments {
+  explicit Arguments(Call &call);
+
+  std::vector<AttncArgument> list;
+  /// In the order of the call's tensors.
+  std::deque<DLTensor> tensors;
+};
+
+} // namespace attnc::cli
+
+#endif // ATTNC_TOOLS_ATTNC_CALL_H

@@ -1,0 +1,55 @@
+//===- Commands.h - The subcommands -----------------------------*- C++ -*-===//
+//
+// Each throws a runtime::Error to end with a diagnostic.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTNC_TOOLS_ATTNC_COMMANDS_H
+#define ATTNC_TOOLS_ATTNC_COMMANDS_H
+
+#include "attnc.h"
+#include "lib/runtime/Error.h"
+
+#include <memory>
+#include <vector>
+
+namespace attnc::cli {
+
+struct Options {
+  std::string file, kernel, schedule;
+  std::string arch = "sm_90a";
+  std::string emit = "ptx";
+  std::string device = "gpu";
+  std::string output, inputs;
+  /// Each is NAME=VALUE.
+  std::vector<std::string> defines, sizes, arguments;
+  uint64_t seed = 0;
+  int repeats = 20;
+  bool explain = false, verify = false;
+};
+
+void compile(const Options &options);
+void check(const Options &options);
+void run(const Options &options);
+void bench(const Options &options);
+void inspect(const Options &options);
+
+template <typename Object> using Owned = std::unique_ptr<Object, void (*)(Object *)>;
+
+/// Throws the C API's last error, unless `status` is success.
+inline void require(AttncStatus status) {
+  if (status != ATTNC_OK)
+    throw runtime::Error(status, attncLastError());
+}
+
+Owned<AttncKernel> loadKernel(const Options &options);
+
+/// Gives what `--emit` asks for, and prints the explanation if `--explain` does.
+std::string compileKernel(AttncKernel *kernel, const Options &options);
+
+/// Writes all of `contents`, or leaves the file as it was. "-" is the standard output.
+void writeFile(const std::string &path, std::string_view contents);
+
+} // namespace attnc::cli
+
+#endif // ATTNC_TOOLS_ATTNC_COMMANDS_H

@@ -1,0 +1,57 @@
+//===- Compile.cpp - attnc compile and attnc check ------------------------===//
+
+#include "tools/attnc/Commands.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FileOutputBuffer.h"
+#include "llvm/Support/FileSystem.h"
+
+#include <iostream>
+
+using namespace attnc;
+using namespace attnc::cli;
+
+Owned<AttncKernel> cli::loadKernel(const Options &options) {
+  if (llvm::sys::fs::equivalent(options.file, options.output))
+    runtime::fail(ATTNC_ERROR_ARGUMENT, "the output would overwrite the source, '", options.file, "'");
+  AttncProgram *parsed = nullptr;
+  require(attncProgramCreate(nullptr, 0, options.file.c_str(), &parsed));
+  Owned<AttncProgram> program(parsed, attncProgramDestroy);
+
+  std::vector<std::string> defines = options.defines;
+  std::vector<AttncKeyword> keywords;
+  for (std::string &define : defines) {
+    size_t equals = define.find('=');
+    define[equals] = '\0';
+    keywords.push_back({define.c_str(), define.c_str() + equals + 1});
+  }
+  AttncKernel *kernel = nullptr;
+  require(attncKernelCreate(program.get(), options.kernel.c_str(), keywords.data(), keywords.size(), ATTNC_KEYWORDS_DEFINE, &kernel));
+  return {kernel, attncKernelDestroy};
+}
+
+std::string cli::compileKernel(AttncKernel *kernel, const Options &options) {
+  AttncOutput *compiled = nullptr;
+  require(attncKernelCompile(kernel, options.arch.c_str(), options.schedule.c_str(), options.emit.c_str(), &compiled));
+  Owned<AttncOutput> output(compiled, attncOutputDestroy);
+  if (options.explain)
+    std::cerr << attncOutputExplanation(compiled);
+  return {attncOutputData(compiled), attncOutputSize(compiled)};
+}
+
+void cli::writeFile(const std::string &path, std::string_view contents) {
+  auto buffer = llvm::FileOutputBuffer::create(path, contents.size());
+  if (buffer)
+    llvm::copy(contents, (*buffer)->getBufferStart());
+  if (llvm::Error error = buffer ? (*buffer)->commit() : buffer.takeError())
+    runtime::fail(ATTNC_ERROR_ARGUMENT, "cannot write '", path, "': ", toString(std::move(error)));
+}
+
+void cli::compile(const Options &options) {
+  writeFile(options.output.empty() ? "-" : options.output, compileKernel(loadKernel(options).get(), options));
+}
+
+void cli::check(const Options &options) {
+  compileKernel(loadKernel(options).get(), options);
+  std::cout << options.file << " can be built for " << options.arch << '\n';
+}

@@ -1,0 +1,83 @@
+//===- Main.cpp - The command line ----------------------------------------===//
+
+#include "tools/attnc/Commands.h"
+
+#include <CLI/CLI.hpp>
+
+using namespace attnc::cli;
+
+namespace {
+constexpr int kDiagnostic = 1;
+constexpr int kWrongUsage = 2;
+
+void addPairs(CLI::App *command, const std::string &flag, std::vector<std::string> &pairs, const std::string &help) {
+  command->add_option(flag, pairs, help)->type_name("NAME=VALUE")->allow_extra_args(false)->check([](const std::string &text) {
+    return text.find('=') == std::string::npos ? "expected NAME=VALUE, but got '" + text + "'" : "";
+  });
+}
+
+CLI::App *addSourceCommand(CLI::App &app, Options &options, const char *name, const char *help, void (*action)(const Options &)) {
+  CLI::App *command = app.add_subcommand(name, help)->callback([&options, action] { action(options); });
+  command->add_option("file", options.file, "The .attn file")->required();
+  command->add_option("--kernel", options.kernel, "The kernel, if the file has several");
+  command->add_option("--arch", options.arch, "The target")->capture_default_str();
+  addPairs(command, "-D,--define", options.defines, "Set a constexpr, or leave out an optional tensor with None");
+  command->add_option("--schedule", options.schedule, "Pin fields of the schedule, as in stages=3,pingpong=0");
+  command->add_flag("--explain", options.explain, "Say what the compiler decided, and why");
+  return command;
+}
+
+CLI::App *addInputs(CLI::App *command, Options &options) {
+  addPairs(command, "-s,--size", options.sizes, "A run-time size, for the tensors that are drawn at random");
+  addPairs(command, "-a,--arg", options.arguments, "An argument: a number, or a .npy file");
+  command->add_option("--inputs", options.inputs, "A .safetensors file with tensors by name");
+  command->add_option("--seed", options.seed, "Of the random tensors")->capture_default_str();
+  return command;
+}
+
+void addCommands(CLI::App &app, Options &options) {
+  CLI::App *compiling = addSourceCommand(app, options, "compile", "Compile a kernel to PTX", compile);
+  compiling->add_option("--emit", options.emit, "The stage to stop at")->check(CLI::IsMember({"attn", "warp", "llvm", "ptx", "cubin"}))->capture_default_str();
+  compiling->add_option("-o,--output", options.output, "The file to write; the default is the standard output");
+
+  addSourceCommand(app, options, "check", "Tell whether a kernel can be built for the target", check);
+
+  CLI::App *running = addInputs(addSourceCommand(app, options, "run", "Run a kernel on files or random tensors", run), options);
+  running->add_option("--device", options.device, "cpu is the evaluator")->check(CLI::IsMember({"gpu", "cpu"}))->capture_default_str();
+  running->add_flag("--verify", options.verify, "Compare with the evaluator, which then visits every tile");
+  running->add_option("-o,--output", options.output, "A .safetensors file for the results, or a .npy file if there is one result");
+
+  CLI::App *timing = addInputs(addSourceCommand(app, options, "bench", "Time a kernel on the GPU", bench), options);
+  timing->add_option("--repeats", options.repeats, "Launches to take the median of")->check(CLI::Range(1, 1'000'000))->capture_default_str();
+
+  app.add_subcommand("inspect", "Show an artifact's arguments, entries and resources")
+      ->callback([&] { inspect(options); })
+      ->add_option("file", options.file, "The .ptx file")
+      ->required();
+}
+
+int parseAndRun(int argc, char **argv) {
+  Options options;
+  CLI::App app("Compiles attention kernels to PTX.", "attnc");
+  app.set_version_flag("--version", std::string("attnc ") + attncVersion());
+  app.require_subcommand(1);
+  addCommands(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError &error) {
+    return app.exit(error) == 0 ? 0 : kWrongUsage;
+  }
+  return 0;
+}
+} // namespace
+
+int main(int argc, char **argv) {
+  try {
+    return parseAndRun(argc, argv);
+  } catch (const std::exception &error) {
+    // The compiler's diagnostics are whole lines already.
+    std::string_view message = error.what();
+    std::fprintf(stderr, message.ends_with('\n') ? "%s" : "attnc: error: %s\n", error.what());
+    return kDiagnostic;
+  }
+}

@@ -1,0 +1,45 @@
+//===- Tensor.h - Tensors in host memory, and in files ----------*- C++ -*-===//
+
+#ifndef ATTNC_TOOLS_ATTNC_TENSOR_H
+#define ATTNC_TOOLS_ATTNC_TENSOR_H
+
+#include "lib/runtime/Signature.h"
+
+#include <random>
+
+namespace attnc::cli {
+
+/// Contiguous, in row-major order.
+struct Tensor {
+  /// All zeros.
+  Tensor(runtime::ElementType type, std::vector<int64_t> shape);
+
+  size_t size() const { return bytes.size() / type.getBytes(); }
+  double get(size_t index) const;
+  void set(size_t index, double value);
+  /// The distance from 1 to the next number of this type; 0 for integers.
+  double getEpsilon() const;
+
+  /// Floats are standard normal, and integers 0 or 1.
+  void randomize(std::mt19937_64 &engine);
+  Tensor convert(runtime::ElementType other) const;
+
+  runtime::ElementType type;
+  std::vector<int64_t> shape;
+  std::string bytes;
+};
+
+using Tensors = std::map<std::string, Tensor>;
+
+runtime::ElementType getElementType(std::string_view name);
+
+std::string readFile(const std::string &path);
+Tensor readNpy(const std::string &path);
+Tensors readSafetensors(const std::string &path);
+/// NumPy has no bf16, so that is written as f32.
+std::string encodeNpy(const Tensor &tensor);
+std::string encodeSafetensors(const Tensors &tensors);
+
+} // namespace attnc::cli
+
+#endif // ATTNC_TOOLS_ATTNC_TENSOR_H
