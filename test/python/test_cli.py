@@ -143,6 +143,7 @@ def test_check():
         ((GEMM, "--arch", "sm_50"), "cannot compile for 'sm_50'"),
         ((GEMM, "-DBX=64"), "has no parameter 'BX'; did you mean"),
         ((GEMM, "-DBN=64+"), "expected an expression"),
+        ((GEMM, "-DBN=64 128"), "expected the end of the expression"),
         ((GEMM, "-DBN=100"), "must be a multiple of 16, but is 100"),
         ((GEMM, "-DBN=2048"), "use smaller tiles"),
         ((VARIANTS, "--kernel", "gemma", "-Dscale=1.0"), "'scale' is a run-time argument"),
