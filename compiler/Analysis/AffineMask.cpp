@@ -182,7 +182,8 @@ private:
     if (!op || --budget < 0)
       return std::nullopt;
     if (auto cmp = dyn_cast<arith::CmpIOp>(op))
-      return compare(wanted ? cmp.getPredicate() : arith::invertPredicate(cmp.getPredicate()), cmp.getLhs(), cmp.getRhs());
+      return compare(wanted ? cmp.getPredicate() : arith::invertPredicate(cmp.getPredicate()), cmp.getLhs(),
+                     cmp.getRhs());
     if (isa<arith::XOrIOp>(op) && matchPattern(op->getOperand(1), m_One()))
       return analyze(op->getOperand(0), !wanted);
     if (isa<arith::AndIOp, arith::OrIOp>(op)) {

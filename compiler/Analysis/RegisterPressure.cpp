@@ -69,7 +69,8 @@ private:
         last = std::max(last, findDeath(user->getResult(0)));
       if (auto mma = dyn_cast<MmaOp>(user); mma && mma.getAsync() && mma.getLhs() == value)
         last = findDeath(mma);
-      for (Region *region = user->getParentRegion(); region != value.getParentRegion(); region = region->getParentRegion()) {
+      for (Region *region = user->getParentRegion(); region != value.getParentRegion();
+           region = region->getParentRegion()) {
         Operation *parent = region->getParentOp();
         if (isa<LoopLikeOpInterface>(parent))
           last = std::max(last, spans[parent].second);

@@ -47,8 +47,8 @@ DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
   }
   SmallVector<Attribute> requirements;
   for (auto requirement : kernel.getRequirements().getAsRange<attn::RequirementAttr>())
-    requirements.push_back(builder.getDictionaryAttr(
-        {{"condition", requirement.getCondition()}, {"message", requirement.getMessage()}}));
+    requirements.push_back(
+        builder.getDictionaryAttr({{"condition", requirement.getCondition()}, {"message", requirement.getMessage()}}));
   return builder.getDictionaryAttr({{"kernel", kernel.getSymNameAttr()},
                                     {"arguments", builder.getArrayAttr(arguments)},
                                     {"requirements", builder.getArrayAttr(requirements)}});

@@ -21,10 +21,11 @@ using Known = DenseMap<Value, std::optional<int64_t>>;
 
 class Tracer {
 public:
-  Tracer(RoleOp role, Known known, int64_t longest) : role(role), known(std::move(known)), lengths{2, longest, 0, 1, 3} {
+  Tracer(RoleOp role, Known known, int64_t longest)
+      : role(role), known(std::move(known)), lengths{2, longest, 0, 1, 3} {
     role.walk([&](Operation *op) {
-      if (isa<WaitOp, ArriveOp, AdvanceOp, CopyInOp, MmaOp, RetireOp, ReadOp, WriteOp, SendOp, ReceiveOp, SyncOp, TakeBatonOp,
-              PassBatonOp>(op))
+      if (isa<WaitOp, ArriveOp, AdvanceOp, CopyInOp, MmaOp, RetireOp, ReadOp, WriteOp, SendOp, ReceiveOp, SyncOp,
+              TakeBatonOp, PassBatonOp>(op))
         while (op != role && relevant.insert(op).second)
           op = op->getParentOp();
     });
@@ -113,11 +114,15 @@ private:
           known[advance] = cursor ? std::optional<int64_t>(cursors[cursor]++ % cursor.getPeriod()) : std::nullopt;
         })
         .Case([&](WaitOp wait) {
-          events.push_back({Kind::Wait, op, select(op, wait.getBarriers(), wait.getIndex()), 0, require(op, wait.getParity())});
+          events.push_back(
+              {Kind::Wait, op, select(op, wait.getBarriers(), wait.getIndex()), 0, require(op, wait.getParity())});
         })
-        .Case([&](ArriveOp arrive) { events.push_back({Kind::Arrive, op, select(op, arrive.getBarriers(), arrive.getIndex())}); })
+        .Case([&](ArriveOp arrive) {
+          events.push_back({Kind::Arrive, op, select(op, arrive.getBarriers(), arrive.getIndex())});
+        })
         .Case([&](CopyInOp copy) {
-          events.push_back({Kind::Copy, op, select(op, copy.getBarriers(), copy.getIndex()), require(op, copy.getBuffer())});
+          events.push_back(
+              {Kind::Copy, op, select(op, copy.getBarriers(), copy.getIndex()), require(op, copy.getBuffer())});
         })
         .Case<ReadOp, ReceiveOp>([&](auto read) { access(Kind::Read, op, read.getBuffer()); })
         .Case<WriteOp, SendOp>([&](auto write) { access(Kind::Write, op, write.getBuffer()); })

@@ -60,7 +60,8 @@ FailureOr<OwningOpRef<ModuleOp>> Kernel::mapBestCandidate(StringRef schedule) co
   frontend::Request attempt = request;
   for (int count = 0; count < kMaxCandidates; ++count) {
     Candidate next;
-    ScopedDiagnosticHandler keep(context, [&](Diagnostic &diagnostic) { next.diagnostics.push_back(std::move(diagnostic)); });
+    ScopedDiagnosticHandler keep(context,
+                                 [&](Diagnostic &diagnostic) { next.diagnostics.push_back(std::move(diagnostic)); });
     FailureOr<frontend::Elaborated> elaborated = program->elaborate(attempt);
     if (succeeded(elaborated)) {
       for (const frontend::Elaborated::Choice &choice : elaborated->choices)

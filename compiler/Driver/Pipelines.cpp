@@ -15,8 +15,8 @@
 using namespace attnc;
 
 void attnc::registerDialects(DialectRegistry &registry) {
-  registry.insert<attn::AttnDialect, warp::WarpDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect, LLVM::LLVMDialect,
-                  NVVM::NVVMDialect>();
+  registry.insert<attn::AttnDialect, warp::WarpDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect,
+                  LLVM::LLVMDialect, NVVM::NVVMDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
@@ -25,10 +25,12 @@ void attnc::registerDialects(DialectRegistry &registry) {
 void attnc::registerPasses() {
   registerAttncConversionPasses();
   registerAttncTransformsPasses();
-  PassPipelineRegistration<>("attn-tile-pipeline", "Every pass from the front end's IR to loops over tiles", buildTilePipeline);
+  PassPipelineRegistration<>("attn-tile-pipeline", "Every pass from the front end's IR to loops over tiles",
+                             buildTilePipeline);
   PassPipelineRegistration<>("attn-warp-pipeline", "Every pass from loops over tiles to checked stages",
                              [](OpPassManager &passes) { buildWarpPipeline(passes); });
-  PassPipelineRegistration<>("attn-llvm-pipeline", "Every pass from checked stages to the llvm dialect", buildLLVMPipeline);
+  PassPipelineRegistration<>("attn-llvm-pipeline", "Every pass from checked stages to the llvm dialect",
+                             buildLLVMPipeline);
 }
 
 static void addCleanUp(OpPassManager &passes) {

@@ -120,7 +120,8 @@ bool computeIntegers(Operation *op, Operands in, Tile &result) {
   if (isa<arith::FPToSIOp>(op))
     return each([&](size_t i) { return toInteger(in[0]->floats[i], width); });
   if (isa<arith::BitcastOp>(op) && in[0]->ints.empty())
-    return each([&, format = getFormat(op->getOperand(0).getType())](size_t i) { return encode(in[0]->floats[i], format); });
+    return each(
+        [&, format = getFormat(op->getOperand(0).getType())](size_t i) { return encode(in[0]->floats[i], format); });
   if (isa<arith::BitcastOp>(op))
     return each([&](size_t i) { return in[0]->ints[i]; });
   return dispatchIntegerOp(

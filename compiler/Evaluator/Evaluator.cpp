@@ -22,7 +22,8 @@ struct Stuck {
 void printTile(const Tile &tile, size_t &next, ArrayRef<int64_t> shape, Type element, raw_ostream &os) {
   if (!shape.empty()) {
     os << '[';
-    llvm::interleaveComma(llvm::seq(shape.front()), os, [&](int64_t) { printTile(tile, next, shape.drop_front(), element, os); });
+    llvm::interleaveComma(llvm::seq(shape.front()), os,
+                          [&](int64_t) { printTile(tile, next, shape.drop_front(), element, os); });
     os << ']';
   } else if (element.isInteger(1)) {
     os << (tile.ints[next++] ? "True" : "False");
@@ -117,7 +118,8 @@ private:
 
   Tiles runLoop(scf::ForOp op) {
     Tiles carried = getAll(op.getInitArgs());
-    for (int64_t index = getInt(op.getLowerBound()); index < getInt(op.getUpperBound()); index += getInt(op.getStep())) {
+    for (int64_t index = getInt(op.getLowerBound()); index < getInt(op.getUpperBound());
+         index += getInt(op.getStep())) {
       carried.insert(carried.begin(), Tile(index));
       carried = run(*op.getBody(), std::move(carried));
     }
@@ -226,11 +228,13 @@ private:
           results.push_back(read(getArray(op.getArray()), locate(op.getArray(), op.getSubscripts()), op.getType()));
         })
         .Case([&](attn::StoreOp op) {
-          write(getArray(op.getArray()), locate(op.getArray(), op.getSubscripts()), at(op.getValue()), op.getValue().getType());
+          write(getArray(op.getArray()), locate(op.getArray(), op.getSubscripts()), at(op.getValue()),
+                op.getValue().getType());
         })
         .Case([&](attn::GatherOp op) {
           Array array = getArray(op.getArray());
-          results.push_back(read(array, locateElements(array, at(op.getMask()), pointTo(op.getIndices())), op.getType()));
+          results.push_back(
+              read(array, locateElements(array, at(op.getMask()), pointTo(op.getIndices())), op.getType()));
         })
         .Case([&](attn::ScatterOp op) {
           Array array = getArray(op.getArray());

@@ -126,7 +126,8 @@ template <typename Op> Object positional(Call &call) {
 Object staticAssert(Call &call) {
   std::optional<bool> truth = call.emit.getTruth(call[0]);
   if (!truth)
-    call.emit.fail("al.static_assert needs a condition that is known at compile time; al.require checks sizes at launch");
+    call.emit.fail(
+        "al.static_assert needs a condition that is known at compile time; al.require checks sizes at launch");
   if (!*truth)
     call.emit.fail("static assertion failed" + (call[1].is<None>() ? "" : ": " + call[1].str()));
   return None();
@@ -154,7 +155,8 @@ Object print(Call &call) {
       pieces.back() += item.str();
     }
   }
-  attn::PrintOp::create(call.emit, call.emit.getStrArrayAttr(SmallVector<StringRef>(pieces.begin(), pieces.end())), values);
+  attn::PrintOp::create(call.emit, call.emit.getStrArrayAttr(SmallVector<StringRef>(pieces.begin(), pieces.end())),
+                        values);
   return None();
 }
 
@@ -206,7 +208,7 @@ std::optional<Builtin> frontend::findPythonBuiltin(StringRef name) {
 
 std::optional<Builtin> frontend::findMethod(StringRef name) {
   return llvm::is_contained({"to", "reshape", "sum", "max", "min", "cumsum"}, name) ? findIn(getTileBuiltins(), name)
-                                                                                   : std::nullopt;
+                                                                                    : std::nullopt;
 }
 
 Names frontend::getLanguageNames(MLIRContext *context) {
@@ -216,9 +218,10 @@ Names frontend::getLanguageNames(MLIRContext *context) {
               {"function", Marker::Function},
               {"inf", std::numeric_limits<double>::infinity()},
               {"nan", std::numeric_limits<double>::quiet_NaN()}};
-  for (Type type : std::initializer_list<Type>{builder.getI1Type(), builder.getI8Type(), builder.getIntegerType(8, false),
-                                               builder.getI16Type(), builder.getI32Type(), builder.getI64Type(),
-                                               builder.getF16Type(), builder.getBF16Type(), builder.getF32Type()})
+  for (Type type :
+       std::initializer_list<Type>{builder.getI1Type(), builder.getI8Type(), builder.getIntegerType(8, false),
+                                   builder.getI16Type(), builder.getI32Type(), builder.getI64Type(),
+                                   builder.getF16Type(), builder.getBF16Type(), builder.getF32Type()})
     names[spell(type)] = type;
   const Builtin own[] = {{"grid", "*", grid},
                          {"tiles", "* size?", tiles},

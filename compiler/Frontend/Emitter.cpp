@@ -113,7 +113,8 @@ Value Emitter::broadcast(Value value, ArrayRef<int64_t> shape) {
   if (ArrayRef(joinShapes(from, shape)) != shape)
     fail("the shape " + spell(from) + " does not broadcast to " + spell(shape));
   auto rank = static_cast<int64_t>(shape.size());
-  return createBroadcast(*this, getLoc(), value, shape, llvm::to_vector(llvm::seq<int64_t>(rank - std::ssize(from), rank)));
+  return createBroadcast(*this, getLoc(), value, shape,
+                         llvm::to_vector(llvm::seq<int64_t>(rank - std::ssize(from), rank)));
 }
 
 Type Emitter::joinTypes(const Object &a, const Object &b) {

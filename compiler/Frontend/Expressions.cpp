@@ -15,9 +15,9 @@ constexpr int64_t kMaxSteps = 300'000;
 } // namespace
 
 std::string frontend::suggest(StringRef name, ArrayRef<StringRef> candidates) {
-  for (unsigned distance = 1; distance <= 2 && 2 * distance <= name.size(); ++distance)
+  for (unsigned distance = 0; distance <= 2 && 2 * distance <= name.size(); ++distance)
     for (StringRef candidate : candidates)
-      if (name.edit_distance_insensitive(candidate) <= distance)
+      if (candidate != name && name.edit_distance_insensitive(candidate) <= distance)
         return ("; did you mean '" + candidate + "'?").str();
   return "";
 }
@@ -159,7 +159,8 @@ Object Interpreter::getAttribute(const Object &object, StringRef name) {
     const Names &names = (*module)->names;
     if (auto found = names.find(name); found != names.end())
       return found->second;
-    emit.fail(object.describe() + " has no '" + name + "'" + suggest(name, SmallVector<StringRef>(llvm::make_first_range(names))));
+    emit.fail(object.describe() + " has no '" + name + "'" +
+              suggest(name, SmallVector<StringRef>(llvm::make_first_range(names))));
   }
   if (const auto *tile = object.as<Tile>(); tile && (name == "start" || name == "stop"))
     return name == "start" ? emit.integer(tile->start) : (emit.integer(tile->start) + tile->size).min(tile->limit);

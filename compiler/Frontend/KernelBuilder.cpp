@@ -34,7 +34,8 @@ void frontend::checkPure(Block *block) {
   });
 }
 
-Object frontend::acceptArgument(Interpreter &interpreter, Emitter &emit, const Parameter &parameter, const Object &value) {
+Object frontend::acceptArgument(Interpreter &interpreter, Emitter &emit, const Parameter &parameter,
+                                const Object &value) {
   if (!parameter.annotation || value.is<None>())
     return value;
   if (!isTensor(parameter)) {
@@ -47,7 +48,8 @@ Object frontend::acceptArgument(Interpreter &interpreter, Emitter &emit, const P
   Tuple sizes = getSizes(emit.expect<Reference>(value, "a tensor for '" + parameter.name + "'"));
   ArrayRef<Expr> dimensions = ArrayRef(parameter.annotation->operands).drop_front();
   if (sizes.size() != dimensions.size())
-    emit.fail("'" + parameter.name + "' has " + Twine(dimensions.size()) + " axes, but is given " + Twine(sizes.size()));
+    emit.fail("'" + parameter.name + "' has " + Twine(dimensions.size()) + " axes, but is given " +
+              Twine(sizes.size()));
   for (auto [dimension, size] : llvm::zip(dimensions, sizes)) {
     const Expr &extent = getBroadcastExtent(dimension) ? *getBroadcastExtent(dimension) : dimension;
     if (extent.kind == Expr::Name && !interpreter.find(extent.text))
@@ -134,7 +136,8 @@ Object KernelBuilder::declare(const Parameter &parameter, Type type, Attribute f
   StringAttr name = emit.getStringAttr(parameter.name);
   Object value;
   if (auto array = dyn_cast<attn::ArrayType>(type)) {
-    value = referTo(cast<TypedValue<attn::ArrayType>>(attn::ArgumentOp::create(emit, array, name).getResult()), extents);
+    value =
+        referTo(cast<TypedValue<attn::ArrayType>>(attn::ArgumentOp::create(emit, array, name).getResult()), extents);
   } else {
     // Integers keep their declared width, from which their range is known.
     Type passed = type.isInteger() ? Type(emit.getIntegerType(type.getIntOrFloatBitWidth())) : emit.getF32Type();
@@ -150,7 +153,8 @@ Object KernelBuilder::bindTensor(Interpreter &interpreter, const Parameter &para
   ArrayRef<Expr> parts = parameter.annotation->operands;
   if (!isPresent(interpreter, parameter))
     return None();
-  if (const Expr &name = parts.front(); name.kind == Expr::Name && !interpreter.find(name.text) && shared.contains(name.text))
+  if (const Expr &name = parts.front();
+      name.kind == Expr::Name && !interpreter.find(name.text) && shared.contains(name.text))
     interpreter.define(name.text, shared[name.text]);
   Type element = emit.expect<Type>(interpreter.evaluate(parts.front()), "a type such as al.f32");
   SmallVector<Attribute> dims;
@@ -162,7 +166,8 @@ Object KernelBuilder::bindTensor(Interpreter &interpreter, const Parameter &para
     Attribute extent = getHostExpression(extents.back());
     auto constant = dyn_cast_or_null<IntegerAttr>(extent);
     if (!extent || (constant && (constant.getInt() < 0 || constant.getInt() > attn::kMaxExtent)))
-      fail(interpreter.locate(dimension.loc), "a size must be computed from sizes and integer arguments, and lie between 0 and 2^30");
+      fail(interpreter.locate(dimension.loc),
+           "a size must be computed from sizes and integer arguments, and lie between 0 and 2^30");
     dims.push_back(broadcast ? emit.getArrayAttr({emit.getStringAttr("|1"), extent}) : extent);
   }
   return declare(parameter, emit.getType<attn::ArrayType>(emit.getArrayAttr(dims), element), {}, extents);
@@ -173,9 +178,10 @@ Object KernelBuilder::bindScalar(Interpreter &interpreter, const Parameter &para
   if (parameter.fallback) {
     Object value = interpreter.evaluate(*parameter.fallback);
     if (!value.isNumber() || (type.isInteger() && value.is<double>()))
-      fail(interpreter.locate(parameter.fallback->loc),
-           "the default of '" + parameter.name + "' must be a constant " + spell(type) + ", but is " + value.describe());
-    matchPattern(emit.convert(value, type.isInteger() ? Type(emit.getI64Type()) : emit.getF32Type()), m_Constant(&fallback));
+      fail(interpreter.locate(parameter.fallback->loc), "the default of '" + parameter.name + "' must be a constant " +
+                                                            spell(type) + ", but is " + value.describe());
+    matchPattern(emit.convert(value, type.isInteger() ? Type(emit.getI64Type()) : emit.getF32Type()),
+                 m_Constant(&fallback));
   }
   return declare(parameter, type, fallback, {});
 }
@@ -223,7 +229,8 @@ void KernelBuilder::checkSizes() {
     Attribute size = emit.getStringAttr(name);
     auto gives = [&](const Argument &argument) {
       auto array = dyn_cast<attn::ArrayType>(argument.declaration.getDeclaredType().getValue());
-      return array && llvm::any_of(llvm::seq(array.getRank()), [&](unsigned axis) { return array.getExtent(axis) == size; });
+      return array &&
+             llvm::any_of(llvm::seq(array.getRank()), [&](unsigned axis) { return array.getExtent(axis) == size; });
     };
     if (arguments.contains(name))
       fail(loc, "'" + name + "' is a size here, and later declared as an argument");

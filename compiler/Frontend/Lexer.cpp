@@ -11,17 +11,17 @@ using namespace attnc::frontend;
 namespace {
 constexpr unsigned kTabWidth = 8;
 
-constexpr StringLiteral kKeywords[] = {"False",  "None",   "True",  "and",   "as",       "assert", "async", "await",
-                                       "break",  "class",  "continue", "def", "del",     "elif",   "else",  "except",
-                                       "finally", "for",   "from",  "global", "if",      "import", "in",    "is",
-                                       "lambda", "nonlocal", "not", "or",    "pass",     "raise",  "return", "try",
-                                       "while",  "with",   "yield"};
+constexpr StringLiteral kKeywords[] = {"False",  "None",   "True",    "and",      "as",       "assert", "async",
+                                       "await",  "break",  "class",   "continue", "def",      "del",    "elif",
+                                       "else",   "except", "finally", "for",      "from",     "global", "if",
+                                       "import", "in",     "is",      "lambda",   "nonlocal", "not",    "or",
+                                       "pass",   "raise",  "return",  "try",      "while",    "with",   "yield"};
 
 /// Longer symbols come before their prefixes.
-constexpr StringLiteral kSymbols[] = {"**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==", "!=",
-                                      "->",  "+=",  "-=",  "*=",  "/=", "%=", "&=", "|=", "^=", "+",  "-",  "*",
-                                      "/",   "%",   "&",   "|",   "^",  "~",  "<",  ">",  "=",  "(",  ")",  "[",
-                                      "]",   ",",   ":",   ".",   ";",  "@"};
+constexpr StringLiteral kSymbols[] = {"**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==",
+                                      "!=",  "->",  "+=",  "-=",  "*=", "/=", "%=", "&=", "|=", "^=", "+",
+                                      "-",   "*",   "/",   "%",   "&",  "|",  "^",  "~",  "<",  ">",  "=",
+                                      "(",   ")",   "[",   "]",   ",",  ":",  ".",  ";",  "@"};
 
 class Lexer {
 public:
@@ -98,9 +98,9 @@ size_t Lexer::measureName() const {
 void Lexer::readNumber() {
   bool hexadecimal = rest.starts_with_insensitive("0x");
   size_t length = 1;
-  while (length < rest.size() && (llvm::isAlnum(rest[length]) || rest[length] == '_' || rest[length] == '.' ||
-                                  (!hexadecimal && llvm::toLower(rest[length - 1]) == 'e' &&
-                                   (rest[length] == '+' || rest[length] == '-'))))
+  while (length < rest.size() &&
+         (llvm::isAlnum(rest[length]) || rest[length] == '_' || rest[length] == '.' ||
+          (!hexadecimal && llvm::toLower(rest[length - 1]) == 'e' && (rest[length] == '+' || rest[length] == '-'))))
     ++length;
   bool real = !hexadecimal && rest.take_front(length).find_first_of(".eE") != StringRef::npos;
   add(real ? Token::Real : Token::Integer, length);

@@ -172,7 +172,8 @@ Operation *Interpreter::buildScan(const Visible &visible, ValueRange inits, Body
   }
   emit.checkSize(shape);
   Location loc = emit.getLoc();
-  auto scan = attn::ScanOp::create(emit, inits.getTypes(), visible.order, scanned.start, scanned.limit, axis, fixed, inits);
+  auto scan =
+      attn::ScanOp::create(emit, inits.getTypes(), visible.order, scanned.start, scanned.limit, axis, fixed, inits);
 
   Block *predicate = emit.createBlock(&scan.getPredicate());
   for (size_t count = 0; count < shape.size(); ++count)

@@ -109,6 +109,9 @@ Value Emitter::emitFloat(StringRef symbol, Value lhs, Value rhs) {
 }
 
 static Object raise(Emitter &emit, const Object &base, const Object &exponent) {
+  if (const auto *real = exponent.as<double>();
+      real && !base.isNumber() && *real == std::rint(*real) && *real >= 0 && *real <= kMaxExponent)
+    return emit.binary("*", raise(emit, base, static_cast<int64_t>(*real)), 1.0);
   const auto *count = exponent.as<int64_t>();
   if (count && *count >= 0 && *count <= kMaxExponent) {
     Object power = *count == 0 ? Object(int64_t{1}) : base;
@@ -118,8 +121,15 @@ static Object raise(Emitter &emit, const Object &base, const Object &exponent) {
   }
   if (base.isNumber() && exponent.isNumber())
     return std::pow(toDouble(base), toDouble(exponent));
-  Value logarithm = math::Log2Op::create(emit, emit.convert(base, emit.getF32Type()));
-  return math::Exp2Op::create(emit, emit.toValue(emit.binary("*", logarithm, exponent))).getResult();
+  Value x = emit.convert(base, emit.getF32Type());
+  Value y = emit.convert(exponent, emit.getF32Type());
+  Value logarithm = emit.createOrFold<math::Log2Op>(emit.createOrFold<math::AbsFOp>(x));
+  Value size = math::Exp2Op::create(emit, emit.toValue(emit.binary("*", logarithm, y)));
+  // A negative base has only whole powers, of which the odd ones are negative.
+  Object parity = emit.binary("%", y, 2.0);
+  Value odd = emit.select(emit.binary("==", parity, 1.0), emit.unary("-", size), static_cast<double>(NAN));
+  Value power = emit.select(emit.binary("&", emit.binary("<", x, 0.0), emit.binary("!=", parity, 0.0)), odd, size);
+  return emit.select(emit.binary("==", y, 0.0), 1.0, power);
 }
 
 Object Emitter::binary(StringRef symbol, const Object &left, const Object &right) {

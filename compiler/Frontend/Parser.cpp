@@ -57,7 +57,9 @@ private:
 
   Expr parseName();
   Expr parseList(function_ref<Expr()> parseItem);
-  Expr parseList() { return parseList([&] { return parseExpr(); }); }
+  Expr parseList() {
+    return parseList([&] { return parseExpr(); });
+  }
   Expr parseExpr();
   Expr parseLogical(StringRef word);
   Expr parseComparison();
@@ -93,7 +95,8 @@ void Parser::expected(const Twine &what) const {
     fail(since(next), "'" + token.text + "' is not part of the language" +
                           (token.text == "assert" ? "; use al.static_assert or al.require" : ""));
   std::string found = token.kind == Token::String ? "a string" : "'" + token.text + "'";
-  fail(since(next), "expected " + what + ", but found " + (token.kind >= Token::Newline ? "the end of the line" : found));
+  fail(since(next),
+       "expected " + what + ", but found " + (token.kind >= Token::Newline ? "the end of the line" : found));
 }
 
 void Parser::parseCommaList(StringRef close, function_ref<void()> parseItem) {
@@ -246,7 +249,8 @@ Expr Parser::parseNumber() {
   Expr number = make(token.kind == Token::Real ? Expr::Real : Expr::Integer, next - 1, "");
   StringRef text = digits;
   bool decimal = text.size() < 2 || llvm::isDigit(text[1]);
-  if (token.kind == Token::Real ? !llvm::to_float(text, number.real) : text.getAsInteger(decimal ? 10 : 0, number.integer))
+  if (token.kind == Token::Real ? !llvm::to_float(text, number.real)
+                                : text.getAsInteger(decimal ? 10 : 0, number.integer))
     fail(number.loc, "'" + token.text + "' is not a number that fits 64 bits");
   return number;
 }

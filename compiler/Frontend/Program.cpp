@@ -181,7 +181,8 @@ std::string Program::Impl::chooseKernel(StringRef name) const {
 
 Object Program::Impl::evaluateKeyword(const Keyword &keyword) {
   std::string origin = "<" + keyword.name + ">";
-  Expr expr = parseExpression(StringAttr::get(context, origin), sources.add(origin, StringRef(keyword.value.value_or("")).trim()));
+  Expr expr = parseExpression(StringAttr::get(context, origin),
+                              sources.add(origin, StringRef(keyword.value.value_or("")).trim()));
   Emitter emit(expr.loc, context);
   emit.setInsertionPointToEnd(scratch->getBody());
   Frame frame{main};

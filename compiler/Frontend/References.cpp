@@ -77,7 +77,7 @@ Reference frontend::subscript(Emitter &emit, Reference reference, ArrayRef<Objec
   }
   if (indices.size() > open)
     emit.fail(Object(reference).describe() + " has " + Twine(open) + " axes here, but got " + Twine(indices.size()) +
-              " subscripts");
+              " subscripts" + (open == 0 ? "; read it with al.load first" : ""));
   return reference;
 }
 
@@ -137,7 +137,8 @@ static Access prepare(Emitter &emit, const Reference &reference, Value mask) {
       tileAxes.push_back(std::ssize(access.shape));
       access.shape.push_back(tile.getSize());
     } else if (isa<TensorType>(subscript.getType()) && gatheredAxes.empty()) {
-      llvm::append_range(gatheredAxes, llvm::seq(std::ssize(access.shape), std::ssize(access.shape) + std::ssize(gathered)));
+      llvm::append_range(gatheredAxes,
+                         llvm::seq(std::ssize(access.shape), std::ssize(access.shape) + std::ssize(gathered)));
       access.shape.append(gathered);
     }
   }
@@ -156,16 +157,17 @@ static Access prepare(Emitter &emit, const Reference &reference, Value mask) {
 Value frontend::emitLoad(Emitter &emit, const Reference &reference, Value mask) {
   Access access = prepare(emit, reference, mask);
   Type type = attn::getDataType(access.shape, attn::getLoadedType(reference.array.getType()));
-  Value loaded = access.mask ? attn::GatherOp::create(emit, type, reference.array, access.mask, access.subscripts).getResult()
-                             : Value(attn::LoadOp::create(emit, type, reference.array, access.subscripts));
+  Value loaded = access.mask
+                     ? attn::GatherOp::create(emit, type, reference.array, access.mask, access.subscripts).getResult()
+                     : Value(attn::LoadOp::create(emit, type, reference.array, access.subscripts));
   return emit.widen(loaded, reference.array.getType().getElementType());
 }
 
 void frontend::emitStore(Emitter &emit, const Reference &reference, const Object &value, Value mask) {
-    Access access = prepare(emit, reference, mask);
-    Value data = emit.coerce(value, attn::getDataType(access.shape, attn::getLoadedType(reference.array.getType())));
-    if (access.mask)
-      attn::ScatterOp::create(emit, data, reference.array, access.mask, access.subscripts);
-    else
-      attn::StoreOp::create(emit, data, reference.array, access.subscripts);
+  Access access = prepare(emit, reference, mask);
+  Value data = emit.coerce(value, attn::getDataType(access.shape, attn::getLoadedType(reference.array.getType())));
+  if (access.mask)
+    attn::ScatterOp::create(emit, data, reference.array, access.mask, access.subscripts);
+  else
+    attn::StoreOp::create(emit, data, reference.array, access.subscripts);
 }

@@ -35,11 +35,15 @@ static void underline(StringRef line, unsigned first, unsigned last, raw_ostream
   os << '\n';
 }
 
-void Sources::render(Location loc, StringRef kind, StringRef message, raw_ostream &os) const {
-  auto range = loc->findInstanceOf<FileLineColRange>();
-  if (range)
+static void renderMessage(Location loc, StringRef kind, StringRef message, raw_ostream &os) {
+  if (auto range = loc->findInstanceOf<FileLineColRange>())
     os << range.getFilename().getValue() << ':' << range.getStartLine() << ':' << range.getStartColumn() << ": ";
   os << kind << ": " << message << '\n';
+}
+
+void Sources::render(Location loc, StringRef kind, StringRef message, raw_ostream &os) const {
+  renderMessage(loc, kind, message, os);
+  auto range = loc->findInstanceOf<FileLineColRange>();
   auto text = range ? texts.find(range.getFilename()) : texts.end();
   if (text == texts.end())
     return;
@@ -55,6 +59,8 @@ void Sources::render(Location loc, StringRef kind, StringRef message, raw_ostrea
 
 void Sources::render(const Diagnostic &diagnostic, raw_ostream &os) const {
   constexpr int kMaxCallers = 8;
+  if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
+    return renderMessage(diagnostic.getLocation(), "remark", diagnostic.str(), os);
   render(diagnostic.getLocation(), "error", diagnostic.str(), os);
   auto call = dyn_cast<CallSiteLoc>(diagnostic.getLocation());
   for (int count = 0; call && count < kMaxCallers; ++count, call = dyn_cast<CallSiteLoc>(call.getCaller()))

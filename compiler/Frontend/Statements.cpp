@@ -113,8 +113,7 @@ void Interpreter::executeRunTimeIf(const Stmt &branch, Value condition) {
       values.push_back(frame->locals.try_emplace(name, Poison{"only one arm of an `if` assigns it"}).first->second);
     return values;
   };
-  Object merged = choose(
-      condition, [&] { return run(branch.body); }, [&] { return run(branch.orElse); });
+  Object merged = choose(condition, [&] { return run(branch.body); }, [&] { return run(branch.orElse); });
   for (auto [name, value] : llvm::zip(names, merged.get<Tuple>()))
     define(name, value);
 }
@@ -132,11 +131,18 @@ static Object zipArms(const Object &yes, const Object &no, function_ref<Object(c
     return items;
   }
   auto isPlain = [](const Object &object) { return object.isNumber() || object.is<Value>(); };
-  auto getShape = [](const Object &object) { return object.isNumber() ? ArrayRef<int64_t>() : attn::getShape(object.get<Value>()); };
-  auto agree = [](auto sizes) { auto [a, b] = sizes; return a == b || a == 1 || b == 1; };
-  if (isPlain(yes) && isPlain(no) && llvm::all_of(llvm::zip(llvm::reverse(getShape(yes)), llvm::reverse(getShape(no))), agree))
+  auto getShape = [](const Object &object) {
+    return object.isNumber() ? ArrayRef<int64_t>() : attn::getShape(object.get<Value>());
+  };
+  auto agree = [](auto sizes) {
+    auto [a, b] = sizes;
+    return a == b || a == 1 || b == 1;
+  };
+  if (isPlain(yes) && isPlain(no) &&
+      llvm::all_of(llvm::zip(llvm::reverse(getShape(yes)), llvm::reverse(getShape(no))), agree))
     return merge(yes, no);
-  return Poison{"a run-time condition makes it either " + yes.describe() + " or " + no.describe()};
+  return Poison{"a run-time condition makes it either " + yes.describe() + " or " + no.describe() +
+                (yes.is<Reference>() || no.is<Reference>() ? "; read a tensor with al.load" : "")};
 }
 
 /// `a and b` and `a or b` on booleans stay logic, which the mask analysis reads.
@@ -166,15 +172,17 @@ Object Interpreter::choose(Value condition, function_ref<Object()> yes, function
     bool acts = isa<attn::StoreOp, attn::ScatterOp, attn::PrintOp>(op);
     if (acts && perElement)
       fail(op->getLoc(), "this cannot depend on a condition that differs by element; use al.store(..., mask=)");
-    return acts || (!perElement && isa<attn::DotOp, attn::LoadOp, attn::ScanOp, scf::ForOp>(op)) ? WalkResult::interrupt()
-                                                                                                : WalkResult::advance();
+    return acts || (!perElement && isa<attn::DotOp, attn::LoadOp, attn::ScanOp, scf::ForOp>(op))
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
   });
   if (!costly.wasInterrupted()) {
     for (Block *arm : {draft.thenBlock(), draft.elseBlock()})
       for (Operation &op : llvm::make_early_inc_range(arm->without_terminator()))
         op.moveBefore(draft);
     draft.erase();
-    return zipArms(first, second, [&](const Object &a, const Object &b) { return selectOrCombine(emit, condition, a, b); });
+    return zipArms(first, second,
+                   [&](const Object &a, const Object &b) { return selectOrCombine(emit, condition, a, b); });
   }
 
   SmallVector<Type> types;

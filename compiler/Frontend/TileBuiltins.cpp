@@ -9,7 +9,8 @@ Value frontend::emitTranspose(Emitter &emit, Value matrix) {
   ArrayRef<int64_t> shape = attn::getShape(matrix);
   if (shape.size() != 2)
     emit.fail("only a matrix can be transposed, not " + Object(matrix).describe());
-  return emit.createOrFold<attn::TransposeOp>(attn::getDataType({shape[1], shape[0]}, getElementTypeOrSelf(matrix)), matrix);
+  return emit.createOrFold<attn::TransposeOp>(attn::getDataType({shape[1], shape[0]}, getElementTypeOrSelf(matrix)),
+                                              matrix);
 }
 
 namespace {
@@ -67,7 +68,9 @@ Object join(Call &call) {
   SmallVector<int64_t> shape(attn::getShape(type));
   auto axes = llvm::to_vector(llvm::seq(std::ssize(shape)));
   shape.push_back(2);
-  auto spread = [&](const Object &half) { return createBroadcast(emit, emit.getLoc(), emit.coerce(half, type), shape, axes); };
+  auto spread = [&](const Object &half) {
+    return createBroadcast(emit, emit.getLoc(), emit.coerce(half, type), shape, axes);
+  };
   emit.checkSize(shape);
   Value first = spread(call[0]);
   Value second = spread(call[1]);
@@ -97,7 +100,8 @@ Object split(Call &call) {
   // Adding -0.0 changes no float, not even a zero's sign.
   Object nothing = getElementTypeOrSelf(wide).isInteger() ? Object(int64_t{0}) : Object(-0.0);
   for (Value half : {emit.select(first, wide, nothing), emit.select(first, nothing, wide)})
-    halves.emplace_back(emit.convert(emitReduce(emit, attn::Combiner::Sum, half, std::ssize(shape) - 1), getElementTypeOrSelf(pairs)));
+    halves.emplace_back(
+        emit.convert(emitReduce(emit, attn::Combiner::Sum, half, std::ssize(shape) - 1), getElementTypeOrSelf(pairs)));
   return halves;
 }
 

@@ -12,11 +12,11 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/xxhash.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/InstCombine/InstCombine.h"
 #include "llvm/Transforms/Scalar/EarlyCSE.h"
 #include "llvm/Transforms/Scalar/SROA.h"
-#include "llvm/Transforms/Scalar/SimplifyCFG.h"
 
 #include <mutex>
 
@@ -37,7 +37,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine() {
   std::string error;
   // PTX 8.7 is the first whose TMA loads can name shared::cta. At level None, wgmma's registers are copied in flight.
   return std::unique_ptr<llvm::TargetMachine>(llvm::TargetRegistry::lookupTarget(triple, error)
-          ->createTargetMachine(triple, kHopperArch, "+ptx87", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+                                                  ->createTargetMachine(triple, kHopperArch, "+ptx87", {}, std::nullopt,
+                                                                        std::nullopt, llvm::CodeGenOptLevel::Less));
 }
 
 /// The code is already scheduled and unrolled, and ptxas optimises it again, so this only tidies up.
@@ -58,11 +59,12 @@ void simplify(llvm::Module &module, llvm::TargetMachine &machine) {
 }
 
 /// One field on each line.
-std::string writeManifest(ModuleOp module) {
+std::string writeManifest(ModuleOp module, StringRef fingerprint) {
   Builder builder(module.getContext());
   NamedAttrList fields;
   fields.append("version", builder.getI64IntegerAttr(kFormatVersion));
   fields.append("arch", builder.getStringAttr(kHopperArch));
+  fields.append("fingerprint", builder.getStringAttr(fingerprint));
   fields.append(module->getAttrOfType<DictionaryAttr>(kSignatureAttr).getValue());
   SmallVector<Attribute> entries;
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
@@ -93,5 +95,7 @@ FailureOr<std::string> attnc::emitArtifact(ModuleOp module) {
   if (machine->addPassesToEmitFile(passes, os, nullptr, llvm::CodeGenFileType::AssemblyFile))
     return emitError(module.getLoc(), "this LLVM cannot write PTX");
   passes.run(*translated);
-  return (writeManifest(module) + ptx + "// attnc end\n").str();
+  // A cubin keeps this symbol, which shows the runtime what it was assembled from.
+  std::string fingerprint = "attnc_code_" + llvm::utohexstr(llvm::xxh3_64bits(ptx), /*LowerCase=*/true, 16);
+  return (writeManifest(module, fingerprint) + ptx + ".visible .global .b8 " + fingerprint + ";\n// attnc end\n").str();
 }

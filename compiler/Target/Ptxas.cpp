@@ -22,13 +22,15 @@ FailureOr<std::string> attnc::assemblePtx(StringRef ptx, Location loc) {
       return emitError(loc) << "cannot create a temporary file: " << error.message();
     remover.setFile(path);
   }
-  if (llvm::Error error = llvm::writeToOutput(paths[Input], [&](raw_ostream &os) { return os << ptx, llvm::Error::success(); }))
+  if (llvm::Error error =
+          llvm::writeToOutput(paths[Input], [&](raw_ostream &os) { return os << ptx, llvm::Error::success(); }))
     return emitError(loc) << "cannot write a temporary file: " << toString(std::move(error));
 
-  int status = llvm::sys::ExecuteAndWait(*ptxas, {*ptxas, "-arch", kHopperArch, paths[Input], "-o", paths[Output]}, std::nullopt,
-                                         {std::nullopt, paths[Log].str(), paths[Log].str()});
+  int status = llvm::sys::ExecuteAndWait(*ptxas, {*ptxas, "-arch", kHopperArch, paths[Input], "-o", paths[Output]},
+                                         std::nullopt, {std::nullopt, paths[Log].str(), paths[Log].str()});
   auto contents = llvm::MemoryBuffer::getFile(paths[status == 0 ? Output : Log]);
   if (status != 0 || !contents)
-    return emitError(loc) << "ptxas failed: " << (contents ? (*contents)->getBuffer().str() : contents.getError().message());
+    return emitError(loc) << "ptxas failed: "
+                          << (contents ? (*contents)->getBuffer().str() : contents.getError().message());
   return (*contents)->getBuffer().str();
 }

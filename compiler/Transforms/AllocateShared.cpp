@@ -15,7 +15,8 @@ struct AllocateSharedPass : attnc::impl::AllocateSharedPassBase<AllocateSharedPa
   void runOnOperation() override {
     getOperation().walk([&](StageOp stage) {
       if (int64_t bytes = placeShared(stage); bytes > kSharedBytes) {
-        emitError(stage.getLoc()) << "this stage needs " << bytes << " bytes of shared memory, but a block has " << kSharedBytes;
+        emitError(stage.getLoc()) << "this stage needs " << bytes << " bytes of shared memory, but a block has "
+                                  << kSharedBytes;
         signalPassFailure();
       }
     });
@@ -27,7 +28,8 @@ int64_t attnc::placeShared(StageOp stage) {
   auto allocations = llvm::to_vector(stage.getOps<AllocOp>());
   // The widest alignment first leaves no gaps. Scratch goes last, all at one offset.
   auto rank = [](AllocOp op) { return std::pair(op.getScratch(), -op.getType().getAlignment()); };
-  llvm::stable_sort(allocations, [&](AllocOp a, AllocOp b) { return rank(a) < rank(b); });
+  llvm::sort(allocations,
+             [&](AllocOp a, AllocOp b) { return rank(a) != rank(b) ? rank(a) < rank(b) : a->isBeforeInBlock(b); });
   uint64_t next = 0;
   uint64_t end = 0;
   for (AllocOp op : allocations) {
@@ -41,6 +43,7 @@ int64_t attnc::placeShared(StageOp stage) {
     op.setOffset(end);
     end += op.getCount() * kBarrierBytes;
   }
+  end += holds<CopyInOp>(stage) ? kMailboxBytes : 0;
   stage.setSharedBytes(end);
   return static_cast<int64_t>(end);
 }

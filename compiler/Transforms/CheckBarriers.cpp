@@ -22,7 +22,9 @@ using namespace attnc::warp;
 using Kind = SyncEvent::Kind;
 
 namespace {
-int64_t countArrivalsPerWarp(ArriveOp arrive) { return arrive->getParentOfType<RoleOp>().getArrivalsPerWarp(arrive.getArrivers()); }
+int64_t countArrivalsPerWarp(ArriveOp arrive) {
+  return arrive->getParentOfType<RoleOp>().getArrivalsPerWarp(arrive.getArrivers());
+}
 
 LogicalResult checkArrivals(BarriersOp barriers) {
   DenseMap<Operation *, uint64_t> byRole;
@@ -39,7 +41,8 @@ LogicalResult checkArrivals(BarriersOp barriers) {
     total += first ? arrivals : 0;
   }
   if (total != 0 && total != barriers.getArrivals())
-    return barriers.emitOpError() << "expects " << barriers.getArrivals() << " arrivals in a phase, but its roles make " << total;
+    return barriers.emitOpError() << "expects " << barriers.getArrivals() << " arrivals in a phase, but its roles make "
+                                  << total;
   return success();
 }
 
@@ -52,7 +55,8 @@ LogicalResult checkBytes(Block *block) {
     } else if (auto arrive = dyn_cast<ArriveOp>(op)) {
       int64_t bytes = std::exchange(copied[{arrive.getBarriers(), arrive.getIndex()}], 0);
       if (!std::cmp_equal(bytes, arrive.getBytes()))
-        return arrive.emitOpError() << "expects " << arrive.getBytes() << " bytes, but the copies after it bring " << bytes;
+        return arrive.emitOpError() << "expects " << arrive.getBytes() << " bytes, but the copies after it bring "
+                                    << bytes;
     }
   }
   for (auto copy : block->getOps<CopyInOp>())
@@ -61,11 +65,26 @@ LogicalResult checkBytes(Block *block) {
   return success();
 }
 
+LogicalResult checkPlacement(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  if (isa<TakeBatonOp, PassBatonOp>(op) && role &&
+      (role.getWarps() % kGroupWarps != 0 || role.getWarps() == kGroupWarps))
+    return op->emitOpError("needs a role of two or more whole warpgroups");
+  auto mma = dyn_cast<MmaOp>(op);
+  auto waits = [&](Operation *user) {
+    return isa<RetireOp>(user) || (isa<MmaOp>(user) && cast<MmaOp>(user).getAsync());
+  };
+  if (mma && mma.getAsync() && !llvm::all_of(op->getUsers(), waits))
+    return op->emitOpError("has its result used before a warp.retire covers it");
+  return success();
+}
+
 class Simulation {
 public:
   explicit Simulation(const SyncTraces &traces) {
     size_t components = traces.barriers.size();
-    for (auto [role, events] : llvm::map_range(traces.roles, [](const auto &entry) { return std::pair(entry.first, ArrayRef(entry.second)); })) {
+    for (auto [role, events] : llvm::map_range(
+             traces.roles, [](const auto &entry) { return std::pair(entry.first, ArrayRef(entry.second)); })) {
       size_t first = warps.size();
       for (uint64_t index = 0; index < role.getWarps(); ++index)
         warps.push_back({events, components++, first, role.getWarps(), index});
@@ -83,8 +102,8 @@ public:
     for (bool moved = true; moved && !broken;) {
       moved = false;
       for (size_t index = 0; index < warps.size(); ++index)
-        for (Warp &warp = warps[reversed ? warps.size() - 1 - index : index]; !warp.events.empty() && !broken && step(warp);
-             warp.events = warp.events.drop_front())
+        for (Warp &warp = warps[reversed ? warps.size() - 1 - index : index];
+             !warp.events.empty() && !broken && step(warp); warp.events = warp.events.drop_front())
           moved = true;
     }
     for (Warp &warp : warps)
@@ -128,7 +147,9 @@ private:
     for (auto [mine, other] : llvm::zip(into, from))
       mine = std::max(mine, other);
   }
-  static bool knows(const Warp &warp, const Clock &times) { return llvm::all_of_zip(warp.clock, times, std::greater_equal<>()); }
+  static bool knows(const Warp &warp, const Clock &times) {
+    return llvm::all_of_zip(warp.clock, times, std::greater_equal<>());
+  }
 
   void refuse(Operation *op, StringRef message) {
     if (!std::exchange(broken, true))
@@ -221,7 +242,9 @@ private:
   }
 
   /// The warp at the same place in the warpgroup that is `distance` on.
-  Warp &getNeighbour(const Warp &warp, size_t distance) { return warps[warp.first + (warp.index + distance) % warp.count]; }
+  Warp &getNeighbour(const Warp &warp, size_t distance) {
+    return warps[warp.first + (warp.index + distance) % warp.count];
+  }
 
   bool takeBaton(Warp &warp) {
     if (getNeighbour(warp, warp.count - kGroupWarps).batonsPassed <= warp.batonsTaken)
@@ -247,10 +270,14 @@ LogicalResult check(StageOp stage) {
   for (auto barriers : stage.getOps<BarriersOp>())
     if (failed(checkArrivals(barriers)))
       return failure();
-  if (stage.getOps<RingOp>().empty() && stage.walk([](Block *block) { return WalkResult(checkBytes(block)); }).wasInterrupted())
+  if (stage.getOps<RingOp>().empty() &&
+      stage.walk([](Block *block) { return WalkResult(checkBytes(block)); }).wasInterrupted())
+    return failure();
+  if (stage.walk([](Operation *op) { return WalkResult(checkPlacement(op)); }).wasInterrupted())
     return failure();
   FailureOr<SyncTraces> traces = traceSynchronization(stage);
-  return success(succeeded(traces) && succeeded(Simulation(*traces).run(false)) && succeeded(Simulation(*traces).run(true)));
+  return success(succeeded(traces) && succeeded(Simulation(*traces).run(false)) &&
+                 succeeded(Simulation(*traces).run(true)));
 }
 
 struct CheckBarriersPass : attnc::impl::CheckBarriersPassBase<CheckBarriersPass> {

@@ -101,7 +101,9 @@ private:
   Value compare(Predicate predicate, Value lhs, double rhs) {
     return builder.createOrFold<arith::CmpFOp>(predicate, lhs, constant(lhs, rhs));
   }
-  Value select(Value condition, Value yes, Value no) { return builder.createOrFold<arith::SelectOp>(condition, yes, no); }
+  Value select(Value condition, Value yes, Value no) {
+    return builder.createOrFold<arith::SelectOp>(condition, yes, no);
+  }
 
   Value patch(Value source, Value needed, function_ref<Value()> build) {
     auto op = attn::PatchOp::create(builder, source, needed);
@@ -131,7 +133,8 @@ private:
     if (!matchPattern(op.getRhs(), m_ConstantFloat(&outer)) || std::abs(outer.convertToFloat()) > 1)
       return;
     if (std::optional<Scaled> inner = matchProduct(op.getLhs()))
-      op.replaceAllUsesWith(multiply(inner->base, multiply(inner->factor, constant(inner->factor, outer.convertToDouble()))));
+      op.replaceAllUsesWith(
+          multiply(inner->base, multiply(inner->factor, constant(inner->factor, outer.convertToDouble()))));
   }
 
   /// Rewrites `value` as a product with a positive scalar, if it is one under any number of masks.
@@ -151,7 +154,8 @@ private:
       auto keep = [&](OpBuilder &, Location) { scf::YieldOp::create(builder, base); };
       auto apply = [&](OpBuilder &, Location) { scf::YieldOp::create(builder, multiply(base, factor)); };
       if (!matchPattern(usable, m_One()))
-        result = {scf::IfOp::create(builder, usable, keep, apply).getResult(0), select(usable, factor, constant(factor, 1))};
+        result = {scf::IfOp::create(builder, usable, keep, apply).getResult(0),
+                  select(usable, factor, constant(factor, 1))};
       bounded.insert(result->factor);
     } else if (isa<attn::MaskOp, arith::SelectOp>(op)) {
       unsigned source = isa<attn::MaskOp>(op) ? 0 : 1;
@@ -189,13 +193,15 @@ private:
     Value slope = multiply(log2e, factor);
     Value extreme = compare(Predicate::UGT, math::AbsFOp::create(builder, shift), kMaxShift);
     if (!isBounded(factor))
-      extreme = arith::OrIOp::create(builder, extreme, compare(Predicate::UGT, math::AbsFOp::create(builder, slope), kMaxScale));
+      extreme = arith::OrIOp::create(builder, extreme,
+                                     compare(Predicate::UGT, math::AbsFOp::create(builder, slope), kMaxScale));
     Value input = patch(base, extreme, [&] {
       Value exact = arith::SubFOp::create(builder, multiply(base, factor), spread(shift, base));
       return select(spread(extreme, base), exact, base);
     });
     Value offset = select(extreme, constant(shift, 0), multiply(shift, constant(shift, -std::numbers::log2e)));
-    Value exponent = math::FmaOp::create(builder, input, spread(select(extreme, log2e, slope), base), spread(offset, base));
+    Value exponent =
+        math::FmaOp::create(builder, input, spread(select(extreme, log2e, slope), base), spread(offset, base));
     op.replaceAllUsesWith(math::Exp2Op::create(builder, exponent).getResult());
   }
 

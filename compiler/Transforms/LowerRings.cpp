@@ -34,7 +34,7 @@ public:
   void run() {
     // A commit finds its copies through their slot, so commits go first.
     SmallVector<Operation *> users(ring->getUsers());
-    std::ranges::stable_partition(users, llvm::IsaPred<CommitOp>);
+    llvm::partition(users, llvm::IsaPred<CommitOp>);
     for (Operation *op : users) {
       builder.setInsertionPoint(op);
       builder.setLoc(op->getLoc());
@@ -58,7 +58,8 @@ private:
     for (Operation *user : ring->getUsers())
       if (auto role = user->getParentOfType<RoleOp>(); isa<Op>(user) && role && roles.insert(role).second)
         warps += role.getWarps();
-    return BarriersOp::create(builder, builder.getType<BarriersType>(), stages, std::max<uint64_t>(warps, 1), IntegerAttr());
+    return BarriersOp::create(builder, builder.getType<BarriersType>(), stages, std::max<uint64_t>(warps, 1),
+                              IntegerAttr());
   }
 
   Int getPosition(Operation *op) { return {builder, op->getLoc(), op->getOperand(1)}; }
@@ -71,7 +72,8 @@ private:
   void wait(Operation *op, Value barriers, int flip) {
     Int position = getPosition(op);
     Value index = getIndex(op);
-    WaitOp::create(builder, barriers, index, (llvm::isPowerOf2_64(stages) ? position / stages : (position >= stages).to(32)) ^ flip);
+    WaitOp::create(builder, barriers, index,
+                   (llvm::isPowerOf2_64(stages) ? position / stages : (position >= stages).to(32)) ^ flip);
   }
 
   void lowerCommit(CommitOp commit) {

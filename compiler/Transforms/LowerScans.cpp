@@ -89,8 +89,9 @@ private:
   void explainClauses() {
     for (const Clause &clause : clauses)
       for (auto [term, wanted] : clause.opaque)
-        return explain(term.getLoc(), "this part of the mask is not affine in the positions, so it skips no tile and is "
-                                      "evaluated on each one that is visited");
+        return explain(term.getLoc(),
+                       "this part of the mask is not affine in the positions, so it skips no tile and is "
+                       "evaluated on each one that is visited");
     explain(loc, "the mask is affine: empty tiles are skipped, and full tiles run unmasked");
   }
 
@@ -109,7 +110,8 @@ private:
     }
     for (const Atom &atom : clause.atoms) {
       int64_t across = atom.coefficients[1 - axis];
-      positions.restrict(atom.coefficients[axis], integer((across > 0) == whole ? lowest : highest) * across + atom.offset);
+      positions.restrict(atom.coefficients[axis],
+                         integer((across > 0) == whole ? lowest : highest) * across + atom.offset);
     }
     Int low = (positions.low.min(scan.getStop()) - first).max(0);
     Int high = (positions.high.max(0) - first).max(0);
@@ -175,7 +177,8 @@ private:
     for (Operation &op : predicate.without_terminator())
       builder.clone(op, mapping);
     if (!fixed) {
-      Int inside = integer(mapping.lookup(predicate.getArgument(0))) < createBroadcast(builder, loc, getLimit(0), shape);
+      Int inside =
+          integer(mapping.lookup(predicate.getArgument(0))) < createBroadcast(builder, loc, getLimit(0), shape);
       return inside & mapping.lookupOrDefault(predicate.getTerminator()->getOperand(0));
     }
     Int keep = integer(createInteger(builder, loc, scan.getKeep().getType(), 0));

@@ -48,7 +48,8 @@ public:
       for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
         if (const auto *state = solver.lookupState<dataflow::IntegerValueRangeLattice>(value);
             isWide(value) && state && !state->getValue().isUninitialized())
-          ranges[value] = {state->getValue().getValue().smin().getSExtValue(), state->getValue().getValue().smax().getSExtValue()};
+          ranges[value] = {state->getValue().getValue().smin().getSExtValue(),
+                           state->getValue().getValue().smax().getSExtValue()};
     });
     for (Operation *op : ops) {
       builder.setInsertionPoint(op);
@@ -77,11 +78,14 @@ private:
     if (isa<attn::FloorDivOp, attn::ModOp>(op))
       return divide(op, lhs, rhs);
     // The low bits of these depend only on the low bits of their operands.
-    bool modular = isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::SelectOp>(op);
+    bool modular =
+        isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::SelectOp>(
+            op);
     bool ordering = isa<arith::MinSIOp, arith::MaxSIOp, arith::CmpIOp>(op);
     if (!(modular && isNarrow(result)) && !(ordering && lhs.isNarrow() && rhs.isNarrow()))
       return {};
-    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value value) { return isWide(value) ? integer(value).to(32) : value; });
+    auto operands = llvm::map_to_vector(op->getOperands(),
+                                        [&](Value value) { return isWide(value) ? integer(value).to(32) : value; });
     Operation *narrow = builder.clone(*op);
     narrow->setOperands(operands);
     if (!isWide(result))
@@ -97,7 +101,9 @@ private:
       return {};
     Int dividend = integer(op->getOperand(0)).to(width);
     if (shifts)
-      return (isa<attn::ModOp>(op) ? dividend & (rhs.low - 1) : dividend.apply<arith::ShRSIOp>(int64_t{llvm::Log2_64(rhs.low)})).to(64);
+      return (isa<attn::ModOp>(op) ? dividend & (rhs.low - 1)
+                                   : dividend.apply<arith::ShRSIOp>(int64_t{llvm::Log2_64(rhs.low)}))
+          .to(64);
     Int divisor = integer(op->getOperand(1)).to(width);
     if (rhs.low == 0) {
       dividend = divisor.differs(0).select(dividend, 0);

@@ -37,11 +37,6 @@ SetVector<Value> getInputs(Operation *op) {
   return inputs;
 }
 
-template <typename... Ops> bool holds(Operation *root) {
-  return root->walk([](Operation *op) { return isa<Ops...>(op) ? WalkResult::interrupt() : WalkResult::advance(); })
-      .wasInterrupted();
-}
-
 /// Whether an await or release is about a buffer that a dot reads.
 bool concerns(Operation *op, MmaOp mma) {
   return llvm::any_of(mma->getOperands(), [&](Value operand) {
@@ -118,7 +113,8 @@ private:
     }
     for (Operation &op : llvm::reverse(*body)) {
       auto usesSlot = [&](Operation *user) {
-        return isa<SlotOp>(user) && llvm::any_of(user->getUsers(), [&](Operation *reader) { return lead.contains(reader); });
+        return isa<SlotOp>(user) &&
+               llvm::any_of(user->getUsers(), [&](Operation *reader) { return lead.contains(reader); });
       };
       if (isa<AwaitOp>(op) && llvm::any_of(op.getOperand(1).getUsers(), usesSlot))
         lead.insert(&op);
@@ -135,7 +131,9 @@ private:
       SmallVector<Operation *> chain;
       Value value = next;
       Operation *user = body->getTerminator();
-      auto onlyFeeds = [&] { return llvm::all_of(value.getUsers(), [&](Operation *op) { return user->isAncestor(op); }); };
+      auto onlyFeeds = [&] {
+        return llvm::all_of(value.getUsers(), [&](Operation *op) { return user->isAncestor(op); });
+      };
       while (value && onlyFeeds() && isLocal(value) && isa_and_nonnull<MmaOp, attn::PatchOp>(value.getDefiningOp()) &&
              !lead.contains(value.getDefiningOp())) {
         user = chain.emplace_back(value.getDefiningOp());
@@ -159,7 +157,8 @@ private:
   /// A value that the tail needs from its own iteration is carried, unless it is cheaper to compute again.
   void addCrossing(Value value) {
     Operation *op = value.getDefiningOp();
-    if (!isLocal(value) || tail.contains(op) || (!op && deferred.contains(cast<BlockArgument>(value).getArgNumber() - 1)))
+    if (!isLocal(value) || tail.contains(op) ||
+        (!op && deferred.contains(cast<BlockArgument>(value).getArgNumber() - 1)))
       return;
     if (!isa_and_nonnull<SlotOp, attn::BroadcastOp, arith::CmpFOp, arith::ConstantOp>(op)) {
       crossing.insert(value);
@@ -288,13 +287,14 @@ private:
     SmallVector<OpOperand *> uses;
     for (Operation *op = from; op; op = op->getNextNode())
       for (OpOperand &use : op->getOpOperands())
-        if (Operation *source = use.get().getDefiningOp(); source && source->getBlock() == &block && source->isBeforeInBlock(from) &&
+        if (Operation *source = use.get().getDefiningOp(); source && source->getBlock() == &block &&
+                                                           source->isBeforeInBlock(from) &&
                                                            isa<TensorType>(use.get().getType()) && !isa<MmaOp>(source))
           uses.push_back(&use);
     if (uses.empty() || flying.back().releases.empty())
       return;
     auto values = llvm::map_to_vector(uses, [](OpOperand *use) { return use->get(); });
- auto pin = PinOp::create(builder, from->getLoc(), TypeRange(ValueRange(values)), values);
+    auto pin = PinOp::create(builder, from->getLoc(), TypeRange(ValueRange(values)), values);
     for (auto [use, pinned] : llvm::zip(uses, pin.getResults()))
       use->set(pinned);
     Operation *release = flying.back().releases.front();
@@ -330,7 +330,9 @@ private:
 };
 
 struct OverlapPass : attnc::impl::OverlapPassBase<OverlapPass> {
-  void runOnOperation() override { getOperation().walk([](StageOp stage) { overlapDots(stage); }); }
+  void runOnOperation() override {
+    getOperation().walk([](StageOp stage) { overlapDots(stage); });
+  }
 };
 } // namespace
 

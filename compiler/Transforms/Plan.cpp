@@ -23,9 +23,21 @@ using namespace attnc::warp;
 
 namespace {
 /// In the order of the attribute's parameters.
-enum Field : uint8_t { Warpgroups, Stages, Outer, Resident, Overlap, Pingpong, Hold, Staging, Balance, NumFields };
+enum Field : uint8_t {
+  Warpgroups,
+  Stages,
+  Outer,
+  Resident,
+  Overlap,
+  Pingpong,
+  Hold,
+  Staging,
+  Balance,
+  Shallow,
+  NumFields
+};
 constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages", "outer",   "resident", "overlap",
-                                                              "pingpong",   "hold",   "staging", "balance"};
+                                                              "pingpong",   "hold",   "staging", "balance",  "shallow"};
 using Fields = std::array<int, NumFields>;
 using Pins = std::array<std::optional<int>, NumFields>;
 
@@ -35,6 +47,7 @@ constexpr int64_t kSpareRegisters = 16;
 /// Past this, spilling would make the kernel useless and its compilation slow.
 constexpr int64_t kMaxRegisters = 2048;
 constexpr int kMaxStages = 4;
+constexpr int kMaxShallow = 2;
 
 FailureOr<Pins> parsePins(StringRef text, Location loc) {
   Pins pins;
@@ -44,11 +57,15 @@ FailureOr<Pins> parsePins(StringRef text, Location loc) {
     auto [name, value] = entry.split('=');
     const auto *field = llvm::find(kFieldNames, name.trim());
     if (field == kFieldNames.end())
-      return emitError(loc) << "a schedule has no field '" << name.trim() << "'; its fields are " << llvm::join(kFieldNames, ", ");
+      return emitError(loc) << "a schedule has no field '" << name.trim() << "'; its fields are "
+                            << llvm::join(kFieldNames, ", ");
     int number = 0;
     if (value.trim().getAsInteger(10, number))
       return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
-    pins[field - kFieldNames.begin()] = number;
+    auto index = static_cast<Field>(field - kFieldNames.begin());
+    if (llvm::is_contained({Resident, Overlap, Pingpong, Hold, Balance}, index) && number != 0 && number != 1)
+      return emitError(loc) << "the schedule's field '" << *field << "' is 0 or 1, not " << number;
+    pins[index] = number;
   }
   return pins;
 }
@@ -60,6 +77,8 @@ struct Trial {
   /// The registers of the largest dot's result, which cannot be spilled.
   int64_t accumulator = 0;
   bool overlaps = false;
+  /// A dot in a loop reads a ring of one buffer, so it waits for each load.
+  bool starves = false;
 
   bool spills() const { return registers + kSpareRegisters > registerLimit; }
   bool fits() const { return sharedBytes <= kSharedBytes; }
@@ -71,11 +90,16 @@ public:
 
   LogicalResult run() {
     fields = {chooseWarpgroups(), 2, 1, 1, 1, 1, 1, 1, findUnevenAxis(grid).has_value()};
-    fields[Hold] = !isBoundByArithmetic();
+    fields[Hold] = 0;
     FailureOr<Trial> best = fitRegisters();
     if (failed(best))
       return failure();
-    if (!best->fits() && !pins[Stages]) {
+    while (succeeded(best) && !best->fits() && fields[Shallow] < kMaxShallow && best->schedule.getStages() > 1) {
+      ++fields[Shallow];
+      best = measure();
+    }
+    if (succeeded(best) && !best->fits()) {
+      fields[Shallow] = 0;
       fields[Stages] = 1;
       best = measure();
     }
@@ -94,7 +118,7 @@ public:
     if (!fields[Resident])
       grow(Outer, 2);
     grow(Staging, 2);
-    while (fields[Stages] < kMaxStages && grow(Stages, fields[Stages] + 1)) {
+    while (fields[Shallow] == 0 && fields[Stages] < kMaxStages && grow(Stages, fields[Stages] + 1)) {
     }
     grid.setScheduleAttr(best->schedule);
     report(*best);
@@ -150,9 +174,10 @@ private:
     auto get = [&](Field field) { return pins[field].value_or(fields[field]); };
     bool overlap = pins[Overlap].value_or(fields[Overlap] && get(Stages) > 1);
     bool pingpong = pins[Pingpong].value_or(fields[Pingpong] && overlap && get(Warpgroups) > 1);
-    Trial trial{attn::ScheduleAttr::getChecked([&] { return emitError(grid.getLoc(), "in the schedule, "); }, grid.getContext(),
-                                               get(Warpgroups), get(Stages), get(Outer), get(Resident) != 0, overlap, pingpong,
-                                               get(Hold) != 0, get(Staging), get(Balance) != 0)};
+    Trial trial{attn::ScheduleAttr::getChecked([&] { return emitError(grid.getLoc(), "in the schedule, "); },
+                                               grid.getContext(), get(Warpgroups), get(Stages), get(Outer),
+                                               get(Resident) != 0, overlap, pingpong, get(Hold) != 0, get(Staging),
+                                               get(Balance) != 0, get(Shallow))};
     if (!trial.schedule)
       return failure();
     ScopedDiagnosticHandler quiet(grid.getContext(), [](Diagnostic &diagnostic) {
@@ -162,6 +187,11 @@ private:
     if (failed(stage))
       return failure();
     trial.overlaps = overlapDots(*stage) > 0;
+    stage->walk([&](MmaOp mma) {
+      for (Value operand : mma->getOperands())
+        if (auto slot = operand.getDefiningOp<SlotOp>(); slot && slot->getParentOfType<scf::ForOp>())
+          trial.starves |= slot.getRing().getType().getStages() == 1;
+    });
     lowerRings(*stage);
     trial.sharedBytes = placeShared(*stage);
     RoleOp consumer = *stage->getOps<RoleOp>().begin();
@@ -174,11 +204,13 @@ private:
 
   LogicalResult checkLimits(const Trial &trial) {
     if (!trial.fits())
-      return emitError(grid.getLoc()) << "these tiles need " << trial.sharedBytes << " bytes of shared memory, but a block has "
-                                      << kSharedBytes << "; use smaller tiles";
+      return emitError(grid.getLoc()) << "these tiles need " << trial.sharedBytes
+                                      << " bytes of shared memory, but a block has " << kSharedBytes
+                                      << "; use smaller tiles";
     if (trial.accumulator + kSpareRegisters > trial.registerLimit || trial.registers > kMaxRegisters)
       return emitError(grid.getLoc()) << "these tiles need " << trial.registers + kSpareRegisters
-                                      << " registers in each thread, but a thread has " << trial.registerLimit << "; use smaller tiles";
+                                      << " registers in each thread, but a thread has " << trial.registerLimit
+                                      << "; use smaller tiles";
     return success();
   }
 
@@ -187,10 +219,11 @@ private:
     llvm::raw_string_ostream os(text);
     os << trial.schedule;
     explain(grid.getLoc(), "schedule: " + StringRef(text).split('<').second.drop_back());
-    explain(grid.getLoc(), llvm::formatv("this takes {0} of {1} bytes of shared memory, and about {2} of {3} registers{4}",
-                                         trial.sharedBytes, kSharedBytes, trial.registers + kSpareRegisters, trial.registerLimit,
-                                         trial.spills() ? "; the rest will spill, so smaller tiles may be faster" : ""));
-    if (trial.spills() || (!pins[Stages] && trial.schedule.getStages() < 2))
+    explain(grid.getLoc(),
+            llvm::formatv("this takes {0} of {1} bytes of shared memory, and about {2} of {3} registers{4}",
+                          trial.sharedBytes, kSharedBytes, trial.registers + kSpareRegisters, trial.registerLimit,
+                          trial.spills() ? "; the rest will spill, so smaller tiles may be faster" : ""));
+    if (trial.spills() || (!pins[Stages] && !pins[Shallow] && trial.starves))
       grid->getParentOfType<ModuleOp>()->setAttr(kCrampedAttr, UnitAttr::get(grid.getContext()));
   }
 

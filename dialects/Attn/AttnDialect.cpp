@@ -69,12 +69,15 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError, int
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, int warpgroups, int stages, int outer,
-                                   bool resident, bool overlap, bool pingpong, bool hold, int staging, bool balance) {
+                                   bool resident, bool overlap, bool pingpong, bool hold, int staging, bool balance,
+                                   int shallow) {
   if (warpgroups < 1 || warpgroups > 3)
     return emitError() << "warpgroups must be 1, 2 or 3, but is " << warpgroups;
   for (auto [name, count] : {std::pair{"stages", stages}, {"outer", outer}, {"staging", staging}})
     if (count < 1 || count > 8)
       return emitError() << name << " must be between 1 and 8, but is " << count;
+  if (shallow < 0 || (shallow > 0 && stages < 2))
+    return emitError() << "shallow must not be negative, and needs at least 2 stages";
   if (overlap && stages < 2)
     return emitError() << "overlap needs at least 2 stages";
   if (pingpong && warpgroups < 2)

@@ -99,8 +99,8 @@ static LogicalResult broadcastLast(Operation *op, PatternRewriter &rewriter) {
       return failure();
     if (broadcast.getAxes().empty())
       continue;
-    if (widest && (widest.getAxes() != broadcast.getAxes() ||
-                   getShape(widest.getSource()) != getShape(broadcast.getSource())))
+    if (widest &&
+        (widest.getAxes() != broadcast.getAxes() || getShape(widest.getSource()) != getShape(broadcast.getSource())))
       return failure();
     widest = broadcast;
   }

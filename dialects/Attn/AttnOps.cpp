@@ -16,8 +16,8 @@ static LogicalResult verifyShape(Operation *op, StringRef what, Type actual, Arr
 
 static LogicalResult verifyRegion(Operation *op, Region &region, TypeRange arguments, TypeRange results) {
   if (!llvm::equal(region.getArgumentTypes(), arguments))
-    return op->emitOpError() << "expects region arguments (" << arguments << "), but got ("
-                             << region.getArgumentTypes() << ")";
+    return op->emitOpError() << "expects region arguments (" << arguments << "), but got (" << region.getArgumentTypes()
+                             << ")";
   auto yield = dyn_cast<YieldOp>(region.front().back());
   if (!yield || !llvm::equal(yield.getValues().getTypes(), results))
     return op->emitOpError() << "expects its region to yield (" << results << ")";

@@ -14,6 +14,13 @@
 
 namespace attnc {
 using namespace mlir; // NOLINT(google-build-using-namespace)
+
+/// Whether `root` is, or has within it, one of these ops.
+template <typename... Ops> bool holds(Operation *root) {
+  return root->walk([](Operation *op) { return isa<Ops...>(op) ? WalkResult::interrupt() : WalkResult::advance(); })
+      .wasInterrupted();
+}
+
 } // namespace attnc
 
 #include "dialects/Attn/AttnDialect.h.inc"

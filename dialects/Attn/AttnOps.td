@@ -172,7 +172,7 @@ def Attn_ScatterOp : Attn_Op<"scatter"> {
 
 def Attn_IotaOp : Attn_Op<"iota", [Pure, InferRanges]> {
   let summary = "result[i] = i";
-  let results = (outs 1DTensorOf<[I64]>:$result);
+  let results = (outs ConfinedType<1DTensorOf<[I64]>, [HasStaticShapePred], "vector of i64", "::mlir::RankedTensorType">:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 

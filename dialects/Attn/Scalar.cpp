@@ -37,7 +37,8 @@ Value attnc::createPositions(OpBuilder &builder, Location loc, attn::TileOp tile
   return createPositions(builder, loc, tile.getStart(), tile.getSize());
 }
 
-Value attnc::expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes, Value mask) {
+Value attnc::expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes,
+                         Value mask) {
   ArrayRef<int64_t> shape = attn::getShape(mask);
   for (Value &subscript : subscripts) {
     auto tile = subscript.getDefiningOp<attn::TileOp>();

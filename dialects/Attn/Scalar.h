@@ -23,7 +23,8 @@ Value createPositions(OpBuilder &builder, Location loc, attn::TileOp tile);
 
 /// Replaces the n-th tile among `subscripts` by its positions along `axes[n]` of `mask`.
 /// Gives `mask`, made false past each tile's limit.
-Value expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes, Value mask);
+Value expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes,
+                  Value mask);
 
 /// An integer or boolean value, scalar or tensor, whose operators build folded
 /// signed `arith` ops at the builder's insertion point.

@@ -30,8 +30,8 @@ Layout::Layout(int rank, std::array<Modes, kLevels.size()> given) : rank(rank) {
 
 Layout Layout::accumulator(int64_t rows, int64_t columns, int warpgroups) {
   int64_t band = kMmaRows * warpgroups;
-  Modes registers{{2, 1, 1}, {2, 0, 8}, {2 * divideCeilSigned(columns, kMmaDepth), 1, 8},
-                  {divideCeilSigned(rows, band), 0, band}};
+  Modes registers{
+      {2, 1, 1}, {2, 0, 8}, {2 * divideCeilSigned(columns, kMmaDepth), 1, 8}, {divideCeilSigned(rows, band), 0, band}};
   return {2, {registers, Modes{{4, 1, 2}, {8, 0, 1}}, Modes{{int64_t{kGroupWarps} * warpgroups, 0, 16}}, {}}};
 }
 

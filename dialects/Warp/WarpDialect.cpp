@@ -106,6 +106,12 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, A
   return success();
 }
 
+LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError, int64_t stages, BufferType) {
+  if (stages < 1)
+    return emitError() << "a ring has at least one buffer, not " << stages;
+  return success();
+}
+
 int64_t BufferType::getElementBytes() const { return llvm::divideCeil(getElementType().getIntOrFloatBitWidth(), 8); }
 
 int64_t BufferType::getBytes() const { return ShapedType::getNumElements(getShape()) * getElementBytes(); }

@@ -60,6 +60,7 @@ def Warp_RingType : TypeDef<Warp_Dialect, "Ring"> {
   let mnemonic = "ring";
   let summary = "queue of buffers from one role to another";
   let parameters = (ins "int64_t":$stages, "BufferType":$buffer);
+  let genVerifyDecl = 1;
   let assemblyFormat = "`<` $stages `of` $buffer `>`";
 }
 

@@ -19,7 +19,8 @@ LogicalResult StageOp::verifyRegions() {
   uint64_t next = 0;
   for (RoleOp role : getOps<RoleOp>()) {
     if (role.getFirst() < next)
-      return role.emitOpError() << "starts at warp " << role.getFirst() << ", but earlier roles reach warp " << next - 1;
+      return role.emitOpError() << "starts at warp " << role.getFirst() << ", but earlier roles reach warp "
+                                << next - 1;
     next = role.getFirst() + role.getWarps();
   }
   if (next > 32)
@@ -58,6 +59,15 @@ static LogicalResult verifyFits(Operation *op, RankedTensorType tensor, BufferTy
 LogicalResult WriteOp::verify() { return verifyFits(*this, getValue().getType(), getBuffer().getType()); }
 
 LogicalResult ReadOp::verify() { return verifyFits(*this, getType(), getBuffer().getType()); }
+
+template <typename Op> static LogicalResult verifyWords(Op op) {
+  return verifyFits(op, RankedTensorType::get(std::ssize(op.getWords()), IntegerType::get(op.getContext(), 32)),
+                    op.getBuffer().getType());
+}
+
+LogicalResult SendOp::verify() { return verifyWords(*this); }
+
+LogicalResult ReceiveOp::verify() { return verifyWords(*this); }
 
 template <typename Op> static LogicalResult verifyCopy(Op op, BufferType buffer) {
   attn::ArrayType array = op.getArray().getType();

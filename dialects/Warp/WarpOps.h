@@ -11,6 +11,8 @@ namespace attnc::warp {
 /// The shared memory that one block can have on sm_90a.
 constexpr int64_t kSharedBytes = int64_t{227} << 10;
 constexpr int64_t kBarrierBytes = 8;
+/// At the end of the shared memory of a stage that has a `warp.copy_in`, for the copies that TMA cannot make.
+constexpr int64_t kMailboxBytes = 96;
 
 /// Whether this is a tensor type whose layout reaches all its elements.
 bool hasLayout(Type type);

@@ -76,7 +76,7 @@ def Warp_NextItemOp : Warp_Op<"next_item"> {
   }];
   let arguments = (ins Optional<I64>:$previous);
   let results = (outs I64:$result);
-  let assemblyFormat = "($previous^)? attr-dict";
+  let assemblyFormat = "(`after` $previous^)? attr-dict";
 }
 
 //===----------------------------------------------------------------------===//
@@ -122,6 +122,7 @@ def Warp_SendOp : Warp_Op<"send"> {
   let summary = "Stores words to a buffer, from an elected role";
   let arguments = (ins Warp_BufferType:$buffer, Variadic<I32>:$words);
   let assemblyFormat = "$buffer `,` $words attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
 }
 
 def Warp_ReceiveOp : Warp_Op<"receive"> {
@@ -129,6 +130,7 @@ def Warp_ReceiveOp : Warp_Op<"receive"> {
   let arguments = (ins Warp_BufferType:$buffer);
   let results = (outs Variadic<I32>:$words);
   let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($words)";
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -233,6 +235,9 @@ def Warp_CopyInOp : Warp_Op<"copy_in", [AttrSizedOperandSegments]> {
     The box starts at `origin`, and spans `row_axis` and the array's last axis.
     Outside the array, and from row `limit` on, it is zero. Once rings are
     lowered, the copy counts its bytes on `barriers[index]`.
+
+    It stands in an elected role that has a warpgroup to itself. If TMA cannot
+    describe the array at launch, the warpgroup's other warps make the copy.
   }];
   let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
                        DenseI64ArrayAttr:$box, Warp_BufferType:$buffer, Optional<Warp_BarriersType>:$barriers,

@@ -41,7 +41,9 @@ struct Workshop {
     return texts[0];
   }
 
-  Attribute list(ArrayRef<std::string> names) { return Builder(&context).getStrArrayAttr(SmallVector<StringRef>(names)); }
+  Attribute list(ArrayRef<std::string> names) {
+    return Builder(&context).getStrArrayAttr(SmallVector<StringRef>(names));
+  }
 
   MLIRContext context{MLIRContext::Threading::DISABLED};
   frontend::Program program{&context};
@@ -91,10 +93,12 @@ AttncStatus attncProgramCreate(const char *text, size_t textSize, const char *fi
     auto created = std::make_unique<AttncProgram>();
     Workshop &shop = *created->workshop;
     shop.run([&] {
-      return shop.program.load(fileName ? fileName : "<source>", text ? std::optional(StringRef(text, textSize)) : std::nullopt);
+      return shop.program.load(fileName ? fileName : "<source>",
+                               text ? std::optional(StringRef(text, textSize)) : std::nullopt);
     });
-    created->contents = toJson(DictionaryAttr::get(
-        &shop.context, {{"kernels", shop.list(shop.program.getKernelNames())}, {"functions", shop.list(shop.program.getFunctionNames())}}));
+    created->contents =
+        toJson(DictionaryAttr::get(&shop.context, {{"kernels", shop.list(shop.program.getKernelNames())},
+                                                   {"functions", shop.list(shop.program.getFunctionNames())}}));
     *program = created.release();
   });
 }
@@ -103,12 +107,13 @@ void attncProgramDestroy(AttncProgram *program) { delete program; }
 
 const char *attncProgramContents(const AttncProgram *program) { return program->contents.c_str(); }
 
-AttncStatus attncKernelCreate(AttncProgram *program, const char *name, const AttncKeyword *keywords, size_t keywordCount,
-                              AttncKeywordMode mode, AttncKernel **kernel) {
+AttncStatus attncKernelCreate(AttncProgram *program, const char *name, const AttncKeyword *keywords,
+                              size_t keywordCount, AttncKeywordMode mode, AttncKernel **kernel) {
   return guarded([&] {
     frontend::Request request{.kernel = name ? name : "", .wholeCall = mode == ATTNC_KEYWORDS_CALL};
     for (const AttncKeyword &keyword : std::span(keywords, keywordCount))
-      request.keywords.push_back({keyword.name, keyword.value ? std::optional<std::string>(keyword.value) : std::nullopt});
+      request.keywords.push_back(
+          {keyword.name, keyword.value ? std::optional<std::string>(keyword.value) : std::nullopt});
     auto created = std::make_unique<AttncKernel>(program->workshop);
     Workshop &shop = *program->workshop;
     shop.run([&] {
@@ -129,14 +134,16 @@ void attncKernelDestroy(AttncKernel *kernel) { delete kernel; }
 
 const char *attncKernelSignature(const AttncKernel *kernel) { return kernel->json.c_str(); }
 
-AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char *schedule, const char *emit, AttncOutput **output) {
+AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char *schedule, const char *emit,
+                               AttncOutput **output) {
   return guarded([&] {
     CompileOptions options;
     for (auto [given, option] : {std::pair{arch, &options.arch}, {schedule, &options.schedule}, {emit, &options.emit}})
       if (given)
         *option = given;
     FailureOr<std::string> data;
-    std::string explanation = kernel->workshop->run([&] { return LogicalResult(data = kernel->kernel->compile(options)); });
+    std::string explanation =
+        kernel->workshop->run([&] { return LogicalResult(data = kernel->kernel->compile(options)); });
     *output = new AttncOutput{std::move(*data), std::move(explanation)};
   });
 }
@@ -146,13 +153,17 @@ size_t attncOutputSize(const AttncOutput *output) { return output->data.size(); 
 const char *attncOutputExplanation(const AttncOutput *output) { return output->explanation.c_str(); }
 void attncOutputDestroy(AttncOutput *output) { delete output; }
 
-AttncStatus attncKernelEvaluate(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount, AttncEvaluation evaluation) {
+AttncStatus attncKernelEvaluate(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
+                                AttncEvaluation evaluation) {
   return guarded([&] {
     withInputs(kernel, {arguments, argumentCount}, evaluation == ATTNC_EVALUATE_OPTIMIZED,
                [&](attn::KernelOp op, const evaluator::Inputs &inputs) {
                  llvm::raw_fd_ostream os(fileno(stdout), /*shouldClose=*/false);
-                 LogicalResult result = evaluator::evaluate(
-                     op, inputs, evaluation == ATTNC_EVALUATE_EVERY_TILE ? evaluator::Visit::EveryTile : evaluator::Visit::KeptTiles, os);
+                 LogicalResult result =
+                     evaluator::evaluate(op, inputs,
+                                         evaluation == ATTNC_EVALUATE_EVERY_TILE ? evaluator::Visit::EveryTile
+                                                                                 : evaluator::Visit::KeptTiles,
+                                         os);
                  // A stream that is destroyed with an error ends the process.
                  os.flush();
                  os.clear_error();
@@ -161,11 +172,13 @@ AttncStatus attncKernelEvaluate(AttncKernel *kernel, const AttncArgument *argume
   });
 }
 
-AttncStatus attncKernelCountOperations(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount, int64_t *operations) {
+AttncStatus attncKernelCountOperations(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
+                                       int64_t *operations) {
   return guarded([&] {
-    withInputs(kernel, {arguments, argumentCount}, /*optimized=*/true, [&](attn::KernelOp op, const evaluator::Inputs &inputs) {
-      *operations = evaluator::countDotOperations(op, inputs).value_or(-1);
-      return success();
-    });
+    withInputs(kernel, {arguments, argumentCount}, /*optimized=*/true,
+               [&](attn::KernelOp op, const evaluator::Inputs &inputs) {
+                 *operations = evaluator::countDotOperations(op, inputs).value_or(-1);
+                 return success();
+               });
   });
 }

@@ -22,8 +22,7 @@ typedef struct AttncProgram AttncProgram;
 
 /* Parses UTF-8 source and its imports. Diagnostics name `fileName`, and imports
  * are looked for beside it. With a null `text`, that file is read. */
-ATTNC_API AttncStatus attncProgramCreate(const char *text, size_t textSize,
-                                         const char *fileName,
+ATTNC_API AttncStatus attncProgramCreate(const char *text, size_t textSize, const char *fileName,
                                          AttncProgram **program);
 
 /* Its kernels stay valid. */
@@ -53,11 +52,8 @@ typedef enum AttncKeywordMode {
 typedef struct AttncKernel AttncKernel;
 
 /* `name` may be null if the program has one kernel. */
-ATTNC_API AttncStatus attncKernelCreate(AttncProgram *program, const char *name,
-                                        const AttncKeyword *keywords,
-                                        size_t keywordCount,
-                                        AttncKeywordMode mode,
-                                        AttncKernel **kernel);
+ATTNC_API AttncStatus attncKernelCreate(AttncProgram *program, const char *name, const AttncKeyword *keywords,
+                                        size_t keywordCount, AttncKeywordMode mode, AttncKernel **kernel);
 
 ATTNC_API void attncKernelDestroy(AttncKernel *kernel);
 
@@ -72,8 +68,7 @@ typedef struct AttncOutput AttncOutput;
 /* Null strings choose the defaults: "sm_90a", the planner's schedule, "ptx".
  * `schedule` pins fields, as in "stages=3,pingpong=0". `emit` is "attn",
  * "warp", "llvm", "ptx" or "cubin". */
-ATTNC_API AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch,
-                                         const char *schedule, const char *emit,
+ATTNC_API AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char *schedule, const char *emit,
                                          AttncOutput **output);
 
 ATTNC_API const char *attncOutputData(const AttncOutput *output);
@@ -93,18 +88,14 @@ typedef enum AttncEvaluation {
 } AttncEvaluation;
 
 /* Runs the kernel on tensors in host memory. `print` writes to stdout. */
-ATTNC_API AttncStatus attncKernelEvaluate(AttncKernel *kernel,
-                                          const AttncArgument *arguments,
-                                          size_t argumentCount,
+ATTNC_API AttncStatus attncKernelEvaluate(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
                                           AttncEvaluation evaluation);
 
 /* Counts two operations for each multiply-add of the dots in the tiles that a
  * call visits, or gives -1 if that depends on what the tiles hold. The tensors
  * are in host memory. */
-ATTNC_API AttncStatus attncKernelCountOperations(AttncKernel *kernel,
-                                                 const AttncArgument *arguments,
-                                                 size_t argumentCount,
-                                                 int64_t *operations);
+ATTNC_API AttncStatus attncKernelCountOperations(AttncKernel *kernel, const AttncArgument *arguments,
+                                                 size_t argumentCount, int64_t *operations);
 
 #ifdef __cplusplus
 }

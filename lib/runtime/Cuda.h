@@ -34,7 +34,8 @@ private:
 #define ATTNC_QUOTE(name) #name
 #define ATTNC_CUDA_FUNCTION(name)                                                                                      \
   [] {                                                                                                                 \
-    static auto *function = reinterpret_cast<decltype(&(name))>(::attnc::runtime::findCudaFunction(ATTNC_QUOTE(name))); \
+    static auto *function =                                                                                            \
+        reinterpret_cast<decltype(&(name))>(::attnc::runtime::findCudaFunction(ATTNC_QUOTE(name)));                    \
     return function;                                                                                                   \
   }()
 #define ATTNC_CUDA(name, ...) ::attnc::runtime::checkCuda(ATTNC_CUDA_FUNCTION(name)(__VA_ARGS__), #name)

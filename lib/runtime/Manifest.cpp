@@ -32,9 +32,9 @@ std::string extractJson(std::string_view ptx) {
 
 Slot readSlot(const Json &json, const Signature &signature) {
   using enum Slot::Kind;
-  static const std::map<std::string, Slot::Kind> kKinds = {{"address", Address},      {"stride", Stride},
-                                                           {"integer", Integer},      {"real", Real},
-                                                           {"tensor_map", TensorMap}, {"workspace", Workspace}};
+  static const std::map<std::string, Slot::Kind> kKinds = {
+      {"address", Address},      {"stride", Stride},           {"integer", Integer},    {"real", Real},
+      {"tensor_map", TensorMap}, {"describable", Describable}, {"workspace", Workspace}};
   auto require = [&](bool condition) {
     if (!condition)
       fail(ATTNC_ERROR_ARTIFACT, "the manifest holds a parameter that does not fit the kernel: ", json.dump());
@@ -68,14 +68,16 @@ Manifest::Manifest(std::string_view ptx) : json(extractJson(ptx)) {
   try {
     Json root = Json::parse(json);
     if (root.at("version") != kVersion)
-      fail(ATTNC_ERROR_ARTIFACT, "the artifact has format version ", root["version"], ", but this runtime reads version ",
-           kVersion);
+      fail(ATTNC_ERROR_ARTIFACT, "the artifact has format version ", root["version"],
+           ", but this runtime reads version ", kVersion);
     arch = root.at("arch");
+    fingerprint = root.at("fingerprint");
     signature = Signature(root);
     workspace = Expression(root.at("workspace"));
     cleared = Expression(root.at("cleared"));
     for (const Json &entry : root.at("entries")) {
-      entries.push_back({entry.at("name"), entry.at("threads"), entry.at("shared_bytes"), Expression(entry.at("items"))});
+      entries.push_back(
+          {entry.at("name"), entry.at("threads"), entry.at("shared_bytes"), Expression(entry.at("items"))});
       for (const Json &slot : entry.at("parameters"))
         entries.back().slots.push_back(readSlot(slot, signature));
     }

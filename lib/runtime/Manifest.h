@@ -23,7 +23,7 @@ struct TensorMap {
 
 /// One parameter of a PTX entry.
 struct Slot {
-  enum class Kind : uint8_t { Address, Stride, Integer, Real, TensorMap, Workspace };
+  enum class Kind : uint8_t { Address, Stride, Integer, Real, TensorMap, Describable, Workspace };
 
   Kind kind;
   /// An index into the signature's parameters.
@@ -47,6 +47,8 @@ struct Manifest {
 
   std::string json;
   std::string arch;
+  /// The name of a symbol that only this PTX, and a cubin made from it, have.
+  std::string fingerprint;
   Signature signature;
   /// The workspace's bytes, and how many of the first are set to zero for each launch.
   Expression workspace, cleared;

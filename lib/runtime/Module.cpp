@@ -34,6 +34,8 @@ SlotValue fill(const Slot &slot, const Signature &signature, const Binding &bind
     return {.real = static_cast<float>(binding.arguments[slot.argument].real)};
   case Slot::Kind::TensorMap:
     return {.map = encodeTensorMap(slot.map, signature.parameters[slot.argument], binding.arguments[slot.argument])};
+  case Slot::Kind::Describable:
+    return {.integer = isDescribable(signature.parameters[slot.argument], binding.arguments[slot.argument])};
   case Slot::Kind::Workspace:
     return {.address = workspace + slot.value.evaluate(binding.integers)};
   }
@@ -42,7 +44,10 @@ SlotValue fill(const Slot &slot, const Signature &signature, const Binding &bind
 } // namespace
 
 Module::Module(std::string_view ptx, std::string_view cubin)
-    : manifest(ptx), image(cubin.empty() ? ptx.substr(ptx.find("//")) : cubin) {}
+    : manifest(ptx), image(cubin.empty() ? ptx.substr(ptx.find("//")) : cubin) {
+  if (image.find(manifest.fingerprint) == std::string::npos)
+    fail(ATTNC_ERROR_ARTIFACT, "the cubin was not assembled from this PTX; assemble it again, or delete it");
+}
 
 Module::~Module() {
   for (const auto &[device, loaded] : devices) {
@@ -56,13 +61,9 @@ Module::~Module() {
 
 Binding Module::bind(std::span<const AttncArgument> arguments) const {
   Binding binding = manifest.signature.bind(arguments, kDLCUDA);
-  for (const Entry &entry : manifest.entries) {
+  for (const Entry &entry : manifest.entries)
     if (entry.items.evaluate(binding.integers) > kMaxItems)
       fail(ATTNC_ERROR_ARGUMENT, "these sizes make a grid of more than ", kMaxItems, " points");
-    for (const Slot &slot : entry.slots)
-      if (slot.kind == Slot::Kind::TensorMap)
-        checkTensorMap(manifest.signature.parameters[slot.argument], binding.arguments[slot.argument]);
-  }
   return binding;
 }
 
@@ -84,8 +85,8 @@ const Module::Loaded &Module::load(int device, const DeviceScope &scope) {
   std::array<char, 2048> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void *, 2> values = {log.data(), std::bit_cast<void *>(log.size() - 1)};
-  CUresult result =
-      ATTNC_CUDA_FUNCTION(cuModuleLoadDataEx)(&loaded.module, image.c_str(), options.size(), options.data(), values.data());
+  CUresult result = ATTNC_CUDA_FUNCTION(cuModuleLoadDataEx)(&loaded.module, image.c_str(), options.size(),
+                                                            options.data(), values.data());
   if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_INVALID_IMAGE)
     fail(ATTNC_ERROR_ARTIFACT, "the driver rejects the artifact's code: ", log.data());
   checkCuda(result, "cuModuleLoadDataEx");

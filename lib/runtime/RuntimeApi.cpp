@@ -29,7 +29,8 @@ std::string &attnc::runtime::lastError() {
 
 const char *attncLastError() { return lastError().c_str(); }
 
-AttncStatus attncModuleLoad(const char *ptx, size_t ptxSize, const void *cubin, size_t cubinSize, AttncModule **module) {
+AttncStatus attncModuleLoad(const char *ptx, size_t ptxSize, const void *cubin, size_t cubinSize,
+                            AttncModule **module) {
   return guarded([&] { *module = new AttncModule({ptx, ptxSize}, {static_cast<const char *>(cubin), cubinSize}); });
 }
 
@@ -37,9 +38,7 @@ AttncStatus attncModuleLoadFile(const char *path, AttncModule **module) {
   return guarded([&] {
     std::string ptx = readFile(path);
     auto cubin = std::filesystem::path(path).replace_extension(".cubin");
-    // A cubin that is older than the PTX was assembled from an earlier one.
-    bool current = exists(cubin) && last_write_time(cubin) >= std::filesystem::last_write_time(path);
-    *module = new AttncModule(ptx, current ? readFile(cubin) : "");
+    *module = new AttncModule(ptx, exists(cubin) ? readFile(cubin) : "");
   });
 }
 

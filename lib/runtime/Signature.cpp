@@ -28,7 +28,8 @@ std::string describe(DLDataType type) {
 }
 
 Parameter readParameter(const nlohmann::json &json) {
-  Parameter parameter{.name = json.at("name"), .isTensor = json.contains("shape"), .written = json.value("written", false)};
+  Parameter parameter{
+      .name = json.at("name"), .isTensor = json.contains("shape"), .written = json.value("written", false)};
   const auto *type = std::ranges::find(kElementTypes, json.at("type").get<std::string>(), &ElementType::name);
   if (type == std::end(kElementTypes))
     fail(ATTNC_ERROR_ARTIFACT, "the manifest gives '", parameter.name, "' the unknown type ", json.at("type"));
@@ -102,7 +103,8 @@ void findSizes(const Signature &signature, Binding &binding) {
       const std::vector<Dimension> &shape = signature.parameters[index].shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {
         int64_t size = binding.arguments[index].shape[axis];
-        if (const std::string *name = shape[axis].extent.getName(); name && ones == (shape[axis].broadcasts && size == 1))
+        if (const std::string *name = shape[axis].extent.getName();
+            name && ones == (shape[axis].broadcasts && size == 1))
           binding.integers.try_emplace(*name, size);
       }
     }
@@ -115,8 +117,8 @@ void checkShape(const Parameter &parameter, BoundArgument &bound, const Integers
     int64_t expected = dimension.extent.evaluate(integers);
     if (bound.shape[axis] != expected &&
         !(dimension.broadcasts && bound.shape[axis] == 1 && expected >= 0 && expected <= kMaxExtent))
-      refuse(parameter, "must have shape ", parameter.describeShape(), " with ", expected, " elements along axis ", axis,
-             ", but has ", bound.shape[axis]);
+      refuse(parameter, "must have shape ", parameter.describeShape(), " with ", expected, " elements along axis ",
+             axis, ", but has ", bound.shape[axis]);
     bound.shape[axis] = expected;
     if (parameter.written && expected > 1 && bound.strides[axis] == 0 && !bound.isEmpty())
       refuse(parameter, "is written, but its elements along axis ", axis, " share one address");

@@ -10,8 +10,8 @@
 #include "TensorMap.h"
 
 #include "Cuda.h"
-#include "Error.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
@@ -27,25 +27,23 @@ constexpr size_t kMaxRank = 5;
 constexpr uintptr_t kNowhere = 1 << 20;
 } // namespace
 
-void runtime::checkTensorMap(const Parameter &parameter, const BoundArgument &tensor) {
-  if (tensor.isEmpty())
-    return;
-  auto refuse = [&](const auto &...parts) {
-    fail(ATTNC_ERROR_ARGUMENT, "argument '", parameter.name, "' is copied by TMA, so ", parts...);
-  };
-  if (reinterpret_cast<uintptr_t>(tensor.data) % kAlignment != 0)
-    refuse("its address must be aligned to 16 bytes");
-  if (tensor.shape.back() > 1 && tensor.strides.back() != 1)
-    refuse("its last axis must have stride 1, not ", tensor.strides.back());
+bool runtime::isDescribable(const Parameter &parameter, const BoundArgument &tensor) {
+  if (tensor.isEmpty() || tensor.shape.empty())
+    return true;
   int64_t elementBytes = parameter.type.getBytes();
-  for (size_t axis = 0; axis + 1 < tensor.shape.size(); ++axis) {
-    int64_t stride = tensor.strides[axis];
-    if (stride < 0 || stride >= kStrideLimit / elementBytes || stride * elementBytes % kAlignment != 0)
-      refuse("the stride of axis ", axis, " must be a multiple of 16 bytes from 0 to 2^40, not ", stride, " elements");
-  }
+  auto isAligned = [&](int64_t elements) {
+    return elements >= 0 && elements < kStrideLimit / elementBytes && elements * elementBytes % kAlignment == 0;
+  };
+  // A TMA store writes whole pieces of 16 bytes, even past the end of a row.
+  return reinterpret_cast<uintptr_t>(tensor.data) % kAlignment == 0 &&
+         (tensor.shape.back() == 1 || tensor.strides.back() == 1) &&
+         std::all_of(tensor.strides.begin(), tensor.strides.end() - 1, isAligned) &&
+         (!parameter.written || isAligned(tensor.shape.back()));
 }
 
 CUtensorMap runtime::encodeTensorMap(const TensorMap &map, const Parameter &parameter, const BoundArgument &tensor) {
+  if (!isDescribable(parameter, tensor))
+    return {};
   int64_t elementBytes = parameter.type.getBytes();
   bool empty = tensor.isEmpty();
   uintptr_t base = empty ? kNowhere : reinterpret_cast<uintptr_t>(tensor.data);

@@ -9,9 +9,10 @@
 
 namespace attnc::runtime {
 
-/// Fails, naming the argument, if TMA cannot address the tensor.
-void checkTensorMap(const Parameter &parameter, const BoundArgument &tensor);
+/// Whether TMA can make the copies that a kernel may ask for. If not, the kernel's threads make them.
+bool isDescribable(const Parameter &parameter, const BoundArgument &tensor);
 
+/// All zeros for a tensor that is not describable.
 CUtensorMap encodeTensorMap(const TensorMap &map, const Parameter &parameter, const BoundArgument &tensor);
 
 } // namespace attnc::runtime

@@ -58,13 +58,11 @@ typedef struct AttncModule AttncModule;
 /* Reads an artifact. This needs no GPU: the code reaches a device on its first
  * launch there. `cubin` may be null; if given, it is the assembled form of this
  * PTX, and spares the driver that work. Both buffers are copied. */
-ATTNC_API AttncStatus attncModuleLoad(const char *ptx, size_t ptxSize,
-                                      const void *cubin, size_t cubinSize,
+ATTNC_API AttncStatus attncModuleLoad(const char *ptx, size_t ptxSize, const void *cubin, size_t cubinSize,
                                       AttncModule **module);
 
 /* Reads NAME.ptx, and NAME.cubin if it lies beside it. */
-ATTNC_API AttncStatus attncModuleLoadFile(const char *path,
-                                          AttncModule **module);
+ATTNC_API AttncStatus attncModuleLoadFile(const char *path, AttncModule **module);
 
 /* The module's launches must have finished. */
 ATTNC_API void attncModuleDestroy(AttncModule *module);
@@ -73,17 +71,14 @@ ATTNC_API void attncModuleDestroy(AttncModule *module);
 ATTNC_API const char *attncModuleManifest(const AttncModule *module);
 
 /* The bytes of device memory that a launch with these arguments needs. */
-ATTNC_API AttncStatus attncWorkspaceSize(const AttncModule *module,
-                                         const AttncArgument *arguments,
+ATTNC_API AttncStatus attncWorkspaceSize(const AttncModule *module, const AttncArgument *arguments,
                                          size_t argumentCount, size_t *bytes);
 
 /* Enqueues the kernel on `stream`, a CUstream of the tensors' device. It
  * allocates no device memory and does not synchronise. The workspace is aligned
  * to 256 bytes, may hold anything, and belongs to this launch until it ends. */
-ATTNC_API AttncStatus attncLaunch(AttncModule *module,
-                                  const AttncArgument *arguments,
-                                  size_t argumentCount, void *workspace,
-                                  size_t workspaceBytes, void *stream);
+ATTNC_API AttncStatus attncLaunch(AttncModule *module, const AttncArgument *arguments, size_t argumentCount,
+                                  void *workspace, size_t workspaceBytes, void *stream);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,7 @@
 """A wrong call names the argument at fault and writes nothing."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -100,24 +102,18 @@ def test_tensors_on_two_devices(gpu):
     assert_refused(case, "v", v=case.v.cpu())
 
 
-def test_misaligned_address(gpu):
-    case = AttentionCase(gpu, 20, 30)
-    assert_refused(case, "k", k=gpu.normal(1, 2, 30, 65, dtype=torch.bfloat16)[..., 1:])
-
-
-def test_misaligned_rows(gpu):
-    case = AttentionCase(gpu, 20, 30)
-    assert_refused(case, "k", k=gpu.normal(1, 2, 30, 65, dtype=torch.bfloat16).contiguous()[..., :64])
-
-
-def test_last_axis_with_a_stride(gpu):
-    case = AttentionCase(gpu, 20, 30)
-    assert_refused(case, "v", v=gpu.normal(1, 2, 30, 128, dtype=torch.bfloat16)[..., ::2])
-
-
-def test_the_evaluator_takes_any_strides(cpu):
-    case = AttentionCase(cpu, 20, 30)
-    case.k = cpu.normal(1, 2, 30, 65, dtype=torch.bfloat16)[..., 1:]
-    case.v = cpu.normal(1, 2, 64, 30, dtype=torch.bfloat16).mT
-    case.out = cpu.output(1, 2, 20, 128, dtype=torch.bfloat16)[..., ::2]
+@pytest.mark.parametrize("names", ["q", "k", "v", "out", "q k v out"])
+@pytest.mark.parametrize("layout", ["address", "rows", "step", "transposed"])
+def test_any_strides_and_alignment(memory, names, layout):
+    case = AttentionCase(memory, 150, 300)
+    for name in names.split():
+        make = partial(memory.output if name == "out" else memory.normal, 1, 2, dtype=torch.bfloat16)
+        rows = getattr(case, name).shape[2]
+        tensor = {
+            "address": lambda: make(rows, 65)[..., 1:],
+            "rows": lambda: make(rows, 65).contiguous()[..., :64],
+            "step": lambda: make(rows, 128)[..., ::2],
+            "transposed": lambda: make(64, rows).mT,
+        }[layout]()
+        setattr(case, name, tensor)
     case.run().check()

@@ -7,12 +7,16 @@
 
 #include <nlohmann/json.hpp>
 
+#include <iostream>
+
 using namespace attnc;
 using namespace attnc::cli;
 using llvm::StringRef;
 
 namespace {
-template <typename... Parts> [[noreturn]] void refuse(const Parts &...parts) { runtime::fail(ATTNC_ERROR_ARGUMENT, parts...); }
+template <typename... Parts> [[noreturn]] void refuse(const Parts &...parts) {
+  runtime::fail(ATTNC_ERROR_ARGUMENT, parts...);
+}
 
 AttncArgument parseNumber(StringRef name, StringRef text) {
   AttncArgument number{.kind = ATTNC_INTEGER, .value = {.integer = text.equals_insensitive("true")}};
@@ -27,7 +31,8 @@ AttncArgument parseNumber(StringRef name, StringRef text) {
 void readGiven(Call &call, const Options &options) {
   if (!options.inputs.empty())
     for (auto &entry : readSafetensors(options.inputs))
-      if (std::optional<size_t> index = call.signature.find(entry.first); index && call.signature.parameters[*index].isTensor)
+      if (std::optional<size_t> index = call.signature.find(entry.first);
+          index && call.signature.parameters[*index].isTensor)
         call.tensors.insert(std::move(entry));
   for (StringRef pair : options.arguments) {
     auto [name, value] = pair.split('=');
@@ -68,6 +73,9 @@ runtime::Integers findSizes(const Call &call, const Options &options) {
     if (auto [entry, added] = sizes.try_emplace(name.str(), size); entry->second != size)
       refuse("size '", name.str(), "' is ", entry->second, " in the tensors that were given, not ", size);
   }
+  for (const runtime::Parameter &parameter : call.signature.parameters)
+    if (parameter.fallback && parameter.fallback->kind == ATTNC_INTEGER)
+      sizes[parameter.name] = parameter.fallback->value.integer;
   for (const auto &[name, scalar] : call.scalars)
     if (scalar.kind == ATTNC_INTEGER)
       sizes[name] = scalar.value.integer;
@@ -81,7 +89,8 @@ runtime::Integers findSizes(const Call &call, const Options &options) {
 }
 } // namespace
 
-Call::Call(const AttncKernel *kernel, const Options &options) : signature(nlohmann::json::parse(attncKernelSignature(kernel))) {
+Call::Call(const AttncKernel *kernel, const Options &options)
+    : signature(nlohmann::json::parse(attncKernelSignature(kernel))) {
   readGiven(*this, options);
   runtime::Integers sizes = findSizes(*this, options);
   std::mt19937_64 engine(options.seed);
@@ -95,8 +104,12 @@ Call::Call(const AttncKernel *kernel, const Options &options) : signature(nlohma
     for (const runtime::Dimension &dimension : parameter.shape)
       shape.push_back(dimension.extent.evaluate(sizes));
     Tensor &tensor = tensors.try_emplace(parameter.name, parameter.type, shape).first->second;
-    if (!parameter.written)
-      tensor.randomize(engine);
+    if (parameter.written)
+      continue;
+    tensor.randomize(engine);
+    if (!options.inputs.empty())
+      std::cerr << "attnc: note: '" << options.inputs << "' has no '" << parameter.name
+                << "', so it is drawn at random\n";
   }
   signature.bind(Arguments(*this).list, kDLCPU);
 }
@@ -111,8 +124,11 @@ Tensors Call::getResults() const {
 
 Arguments::Arguments(Call &call) {
   for (auto &[name, tensor] : call.tensors) {
-    tensors.push_back({.data = tensor.bytes.data(), .device = {kDLCPU, 0}, .ndim = static_cast<int>(tensor.shape.size()),
-                       .dtype = {tensor.type.code, tensor.type.bits, 1}, .shape = tensor.shape.data()});
+    tensors.push_back({.data = tensor.bytes.data(),
+                       .device = {kDLCPU, 0},
+                       .ndim = static_cast<int>(tensor.shape.size()),
+                       .dtype = {tensor.type.code, tensor.type.bits, 1},
+                       .shape = tensor.shape.data()});
     list.push_back({name.c_str(), ATTNC_TENSOR, {.tensor = &tensors.back()}});
   }
   for (const auto &[name, scalar] : call.scalars)

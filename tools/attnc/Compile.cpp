@@ -26,7 +26,8 @@ Owned<AttncKernel> cli::loadKernel(const Options &options) {
     keywords.push_back({define.c_str(), define.c_str() + equals + 1});
   }
   AttncKernel *kernel = nullptr;
-  require(attncKernelCreate(program.get(), options.kernel.c_str(), keywords.data(), keywords.size(), ATTNC_KEYWORDS_DEFINE, &kernel));
+  require(attncKernelCreate(program.get(), options.kernel.c_str(), keywords.data(), keywords.size(),
+                            ATTNC_KEYWORDS_DEFINE, &kernel));
   return {kernel, attncKernelDestroy};
 }
 

@@ -13,17 +13,18 @@ void cli::inspect(const Options &options) {
   const runtime::Signature &signature = manifest.signature;
   std::cout << "kernel " << signature.kernel << " for " << manifest.arch << "\narguments\n";
   for (const runtime::Parameter &parameter : signature.parameters)
-    std::cout << "  " << parameter.name << ": " << parameter.type.name << (parameter.isTensor ? parameter.describeShape() : "")
-              << (parameter.written ? ", written" : "") << (parameter.fallback ? ", has a default" : "") << '\n';
+    std::cout << "  " << parameter.name << ": " << parameter.type.name
+              << (parameter.isTensor ? parameter.describeShape() : "") << (parameter.written ? ", written" : "")
+              << (parameter.fallback ? ", has a default" : "") << '\n';
   for (const auto &[condition, message] : signature.requirements)
     std::cout << "requires " << condition.str() << ": " << message << '\n';
   std::cout << "workspace " << manifest.workspace.str() << " bytes\n";
   for (const runtime::Entry &entry : manifest.entries) {
     std::cout << "entry " << entry.name << "\n  " << entry.threads << " threads, " << entry.sharedBytes
-              << " bytes of shared memory\n  work items: " << entry.items.str() << '\n';
+              << " bytes of shared memory\n";
     for (const runtime::Slot &slot : entry.slots)
       if (slot.kind == runtime::Slot::Kind::TensorMap)
-        std::cout << "  tensor map of " << signature.parameters[slot.argument].name << ": " << slot.map.rows << " rows, swizzle "
-                  << slot.map.swizzle << '\n';
+        std::cout << "  tensor map of " << signature.parameters[slot.argument].name << ": " << slot.map.rows
+                  << " rows, swizzle " << slot.map.swizzle << '\n';
   }
 }

@@ -11,12 +11,16 @@ constexpr int kDiagnostic = 1;
 constexpr int kWrongUsage = 2;
 
 void addPairs(CLI::App *command, const std::string &flag, std::vector<std::string> &pairs, const std::string &help) {
-  command->add_option(flag, pairs, help)->type_name("NAME=VALUE")->allow_extra_args(false)->check([](const std::string &text) {
-    return text.find('=') == std::string::npos ? "expected NAME=VALUE, but got '" + text + "'" : "";
-  });
+  command->add_option(flag, pairs, help)
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->check([](const std::string &text) {
+        return text.find('=') == std::string::npos ? "expected NAME=VALUE, but got '" + text + "'" : "";
+      });
 }
 
-CLI::App *addSourceCommand(CLI::App &app, Options &options, const char *name, const char *help, void (*action)(const Options &)) {
+CLI::App *addSourceCommand(CLI::App &app, Options &options, const char *name, const char *help,
+                           void (*action)(const Options &)) {
   CLI::App *command = app.add_subcommand(name, help)->callback([&options, action] { action(options); });
   command->add_option("file", options.file, "The .attn file")->required();
   command->add_option("--kernel", options.kernel, "The kernel, if the file has several");
@@ -37,18 +41,26 @@ CLI::App *addInputs(CLI::App *command, Options &options) {
 
 void addCommands(CLI::App &app, Options &options) {
   CLI::App *compiling = addSourceCommand(app, options, "compile", "Compile a kernel to PTX", compile);
-  compiling->add_option("--emit", options.emit, "The stage to stop at")->check(CLI::IsMember({"attn", "warp", "llvm", "ptx", "cubin"}))->capture_default_str();
+  compiling->add_option("--emit", options.emit, "The stage to stop at")
+      ->check(CLI::IsMember({"attn", "warp", "llvm", "ptx", "cubin"}))
+      ->capture_default_str();
   compiling->add_option("-o,--output", options.output, "The file to write; the default is the standard output");
 
   addSourceCommand(app, options, "check", "Tell whether a kernel can be built for the target", check);
 
-  CLI::App *running = addInputs(addSourceCommand(app, options, "run", "Run a kernel on files or random tensors", run), options);
-  running->add_option("--device", options.device, "cpu is the evaluator")->check(CLI::IsMember({"gpu", "cpu"}))->capture_default_str();
+  CLI::App *running =
+      addInputs(addSourceCommand(app, options, "run", "Run a kernel on files or random tensors", run), options);
+  running->add_option("--device", options.device, "cpu is the evaluator")
+      ->check(CLI::IsMember({"gpu", "cpu"}))
+      ->capture_default_str();
   running->add_flag("--verify", options.verify, "Compare with the evaluator, which then visits every tile");
-  running->add_option("-o,--output", options.output, "A .safetensors file for the results, or a .npy file if there is one result");
+  running->add_option("-o,--output", options.output,
+                      "A .safetensors file for the results, or a .npy file if there is one result");
 
   CLI::App *timing = addInputs(addSourceCommand(app, options, "bench", "Time a kernel on the GPU", bench), options);
-  timing->add_option("--repeats", options.repeats, "Launches to take the median of")->check(CLI::Range(1, 1'000'000))->capture_default_str();
+  timing->add_option("--repeats", options.repeats, "Launches to take the median of")
+      ->check(CLI::Range(1, 1'000'000))
+      ->capture_default_str();
 
   app.add_subcommand("inspect", "Show an artifact's arguments, entries and resources")
       ->callback([&] { inspect(options); })
@@ -60,10 +72,12 @@ int parseAndRun(int argc, char **argv) {
   Options options;
   CLI::App app("Compiles attention kernels to PTX.", "attnc");
   app.set_version_flag("--version", std::string("attnc ") + attncVersion());
-  app.require_subcommand(1);
+  app.require_subcommand(0, 1);
   addCommands(app, options);
   try {
     app.parse(argc, argv);
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError("A subcommand");
   } catch (const CLI::ParseError &error) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }

@@ -34,14 +34,17 @@ double findLargestFinite(const Tensor &tensor) {
   return largest;
 }
 
-/// A float may be off by two units in the last place of the result's largest value, at the call's coarsest precision.
+/// A float may be off by two units in the last place of the result's largest value. A result that is finer than the
+/// call's coarsest type may have been computed from values of that type, and so gets an eighth of that type's
+/// allowance.
 void compare(const Call &call, const Call &reference) {
   double relative = kLeastTolerance;
   for (const auto &[name, tensor] : call.tensors)
-    relative = std::max(relative, 2 * tensor.getEpsilon());
+    relative = std::max(relative, tensor.getEpsilon() / 4);
   for (const auto &[name, expected] : reference.getResults()) {
     const Tensor &actual = call.tensors.at(name);
-    double tolerance = expected.type.isFloat() ? relative * findLargestFinite(expected) : 0;
+    double tolerance =
+        expected.type.isFloat() ? std::max(relative, 2 * expected.getEpsilon()) * findLargestFinite(expected) : 0;
     double worst = 0;
     for (size_t index = 0; index < actual.size(); ++index) {
       double got = actual.get(index);
@@ -52,7 +55,8 @@ void compare(const Call &call, const Call &reference) {
                       ", but the evaluator gives ", wanted, " when it visits every tile");
       worst = std::max(worst, error);
     }
-    std::cout << "verified " << name << ": the largest difference is " << worst << ", and " << tolerance << " is allowed\n";
+    std::cout << "verified " << name << ": the largest difference is " << worst << ", and " << tolerance
+              << " is allowed\n";
   }
 }
 } // namespace
@@ -63,7 +67,8 @@ void cli::run(const Options &options) {
   Call call(kernel.get(), options);
   bool toNpy = options.output.ends_with(".npy");
   if (toNpy && call.getResults().size() != 1)
-    runtime::fail(ATTNC_ERROR_ARGUMENT, "the kernel has ", call.getResults().size(), " results, so write them to a .safetensors file");
+    runtime::fail(ATTNC_ERROR_ARGUMENT, "the kernel has ", call.getResults().size(),
+                  " results, so write them to a .safetensors file");
   std::optional<Call> reference = options.verify ? std::optional(call) : std::nullopt;
   if (options.device == "gpu")
     GpuCall(call, compileKernel(kernel.get(), options)).run();
@@ -73,8 +78,9 @@ void cli::run(const Options &options) {
   Tensors results = call.getResults();
   std::cout << "ran " << call.signature.kernel << " on " << device << '\n';
   for (const auto &[name, tensor] : results)
-    std::cout << llvm::formatv("{0}: {1}[{2}], largest magnitude {3:F4}\n", name, tensor.type.name, llvm::make_range(tensor.shape.begin(), tensor.shape.end()),
-                               findLargestFinite(tensor)).str();
+    std::cout << llvm::formatv("{0}: {1}[{2}], largest magnitude {3:F4}\n", name, tensor.type.name,
+                               llvm::make_range(tensor.shape.begin(), tensor.shape.end()), findLargestFinite(tensor))
+                     .str();
   if (reference) {
     evaluate(kernel.get(), *reference, ATTNC_EVALUATE_EVERY_TILE);
     compare(call, *reference);
@@ -95,8 +101,12 @@ void cli::bench(const Options &options) {
     bytes += static_cast<double>(tensor.bytes.size());
 
   double seconds = GpuCall(call, compileKernel(kernel.get(), options)).measureSeconds(options.repeats);
-  std::cout << llvm::formatv("{0} on {1}: {2:F1} us, {3:F0} GB/s", call.signature.kernel, device, seconds * 1e6, bytes / seconds / 1e9).str();
+  std::cout << llvm::formatv("{0} on {1}: {2:F1} us, {3:F0} GB/s", call.signature.kernel, device, seconds * 1e6,
+                             bytes / seconds / 1e9)
+                   .str();
   if (operations > 0)
-    std::cout << llvm::formatv(", {0:F0} TFLOP/s in the tiles visited", static_cast<double>(operations) / seconds / 1e12).str();
+    std::cout << llvm::formatv(", {0:F0} TFLOP/s in the tiles visited",
+                               static_cast<double>(operations) / seconds / 1e12)
+                     .str();
   std::cout << '\n';
 }

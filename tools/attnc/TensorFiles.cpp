@@ -123,7 +123,9 @@ std::string cli::encodeSafetensors(const Tensors &tensors) {
   auto header = nlohmann::json::object();
   std::string data;
   for (const auto &[name, tensor] : tensors) {
-    header[name] = {{"dtype", spellForSafetensors(tensor.type)}, {"shape", tensor.shape}, {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
+    header[name] = {{"dtype", spellForSafetensors(tensor.type)},
+                    {"shape", tensor.shape},
+                    {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
     data += tensor.bytes;
   }
   return frameHeader("", header.dump(), sizeof(uint64_t)) + data;

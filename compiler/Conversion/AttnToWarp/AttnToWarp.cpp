@@ -94,15 +94,14 @@ public:
     auto stage = StageOp::create(builder, order.getItems(), schedule, IntegerAttr());
     builder.createBlock(&stage.getRegion());
     messages = createRing(kMessageStages, builder.getType<BufferType>(ArrayRef{std::ssize(words)}, words[0], 0));
-    for (StagedLoad &staged : loads) {
-      bool repeated = staged.load->getParentOfType<scf::ForOp>();
-      rings.push_back(createRing(repeated ? schedule.getStages() : schedule.getOuter(), chooseBuffer(staged.load, schedule)));
-    }
+    for (auto [staged, stages] : llvm::zip(loads, countStages()))
+      rings.push_back(createRing(stages, chooseBuffer(staged.load, schedule)));
     // The producer's warpgroup gives up the registers that the consumers take. One warpgroup has the most there can be.
     constexpr std::array<std::array<int64_t, 2>, 3> kRegisters = {{{0, 0}, {240, 24}, {160, 32}}};
     auto [many, few] = kRegisters[schedule.getWarpgroups() - 1];
     int64_t warps = int64_t{kGroupWarps} * schedule.getWarpgroups();
-    auto consumer = RoleOp::create(builder, "consumer", 0, warps, false, many ? builder.getI64IntegerAttr(many) : nullptr);
+    auto consumer =
+        RoleOp::create(builder, "consumer", 0, warps, false, many ? builder.getI64IntegerAttr(many) : nullptr);
     auto producer = RoleOp::create(builder, "producer", warps, 1, true, few ? builder.getI64IntegerAttr(few) : nullptr);
     builder.createBlock(&producer.getRegion());
     buildProducer();
@@ -114,7 +113,20 @@ public:
 
 private:
   Int integer(Value value) { return {builder, builder.getLoc(), value}; }
-  Value createRing(int64_t stages, BufferType buffer) { return RingOp::create(builder, builder.getType<RingType>(stages, buffer)); }
+  Value createRing(int64_t stages, BufferType buffer) {
+    return RingOp::create(builder, builder.getType<RingType>(stages, buffer));
+  }
+
+  /// The shallow rings are first those that no dot reads, since they are held for the shortest time, and then the last.
+  SmallVector<int64_t> countStages() {
+    SmallVector<int64_t> counts(loads.size(), schedule.getOuter());
+    int shallow = schedule.getShallow();
+    for (bool forDots : {false, true})
+      for (auto [staged, count] : llvm::zip(llvm::reverse(loads), llvm::reverse(counts)))
+        if (staged.load->getParentOfType<scf::ForOp>() && feedsDot(staged.load) == forDots)
+          count = schedule.getStages() - (shallow-- > 0 ? 1 : 0);
+    return counts;
+  }
 
   /// The mask changes no index, and tells later passes their range.
   Value toIndex(Value word) { return (integer(word) & (attn::kMaxExtent - 1)).to(64); }
@@ -133,7 +145,8 @@ private:
     auto loop = scf::WhileOp::create(builder, passed, first);
 
     Value item = builder.createBlock(&loop.getBefore(), {}, first.getType(), builder.getLoc())->getArgument(0);
-    Int more = integer(item).to(32) < integer(builder.createOrFold<attn::SizeOp>(first.getType(), order.getItems())).to(32);
+    Int more =
+        integer(item).to(32) < integer(builder.createOrFold<attn::SizeOp>(first.getType(), order.getItems())).to(32);
     // Past the end the point is not used, but decoding it must not divide by zero.
     SmallVector<Value> point = order.decode(builder, builder.getLoc(), more.select(integer(item).to(32), 0));
     point[0] = more.select(integer(point[0]), -1);
@@ -141,7 +154,8 @@ private:
     point.push_back(item);
     scf::ConditionOp::create(builder, AgreedOp::create(builder, kMorePoints, more), point);
 
-    Block *body = builder.createBlock(&loop.getAfter(), {}, passed, SmallVector<Location>(passed.size(), builder.getLoc()));
+    Block *body =
+        builder.createBlock(&loop.getAfter(), {}, passed, SmallVector<Location>(passed.size(), builder.getLoc()));
     IRMapping mapping;
     for (auto [index, word] : llvm::zip(grid.getBody()->getArguments(), body->getArguments()))
       mapping.map(index, toIndex(word));
@@ -156,14 +170,16 @@ private:
         if (staged.load == op)
           copyIn(staged, ring, mapping);
     });
-    scf::YieldOp::create(builder, NextItemOp::create(builder, first.getType(), body->getArguments().back()).getResult());
+    scf::YieldOp::create(builder,
+                         NextItemOp::create(builder, first.getType(), body->getArguments().back()).getResult());
   }
 
   void copyIn(StagedLoad &staged, Value ring, const IRMapping &mapping) {
     auto map = [&](Value value) { return mapping.lookupOrNull(value); };
     fill(ring, [&](Value buffer) {
-      CopyInOp::create(builder, staged.load.getLoc(), map(staged.load.getArray()), llvm::map_to_vector(staged.box.origin, map),
-                       map(staged.box.getLimit()), staged.box.rowAxis, staged.box.getPaddedShape(), buffer, Value(), Value());
+      CopyInOp::create(builder, staged.load.getLoc(), map(staged.load.getArray()),
+                       llvm::map_to_vector(staged.box.origin, map), map(staged.box.getLimit()), staged.box.rowAxis,
+                       staged.box.getPaddedShape(), buffer, Value(), Value());
     });
   }
 
@@ -176,7 +192,8 @@ private:
     ReleaseOp::create(builder, messages, position);
     scf::ConditionOp::create(builder, AgreedOp::create(builder, kMorePoints, integer(point[0]) >= 0), point);
 
-    Block *body = builder.createBlock(&loop.getAfter(), {}, words, SmallVector<Location>(words.size(), builder.getLoc()));
+    Block *body =
+        builder.createBlock(&loop.getAfter(), {}, words, SmallVector<Location>(words.size(), builder.getLoc()));
     for (auto [index, word] : llvm::zip(grid.getBody()->getArguments(), body->getArguments()))
       index.replaceAllUsesWith(toIndex(word));
     body->getOperations().splice(body->end(), grid.getBody()->getOperations());

@@ -37,14 +37,16 @@ bool isAligned(Value value, int depth = 0) {
   auto aligned = [&](Value operand) { return isAligned(operand, depth + 1); };
   if (isa<arith::MulIOp>(op))
     return llvm::any_of(op->getOperands(), aligned);
-  return isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op) && llvm::all_of(op->getOperands(), aligned);
+  return isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op) &&
+         llvm::all_of(op->getOperands(), aligned);
 }
 
 /// Whether the array's own bounds clip a tile as its limit would.
 bool endsWithArray(attn::TileOp tile, attn::ArrayType array, unsigned axis) {
   std::optional<int64_t> start = getConstantIntValue(tile.getStart());
   std::optional<int64_t> limit = getConstantIntValue(tile.getLimit());
-  return getHostExpression(tile.getLimit()) == array.getExtent(axis) || (start && limit && *limit - *start >= tile.getSize());
+  return getHostExpression(tile.getLimit()) == array.getExtent(axis) ||
+         (start && limit && *limit - *start >= tile.getSize());
 }
 
 /// Whether what pads a tile to a multiple of 16 lies outside the array.
@@ -78,14 +80,6 @@ std::variant<Box, StringRef> matchBox(attn::ArrayType array, ValueRange subscrip
   return Box{rows, columns, tiled[0], limited, origin};
 }
 
-bool feedsDot(Value value) {
-  return llvm::any_of(value.getUses(), [](OpOperand &use) {
-    if (auto transpose = dyn_cast<attn::TransposeOp>(use.getOwner()))
-      return feedsDot(transpose);
-    return isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() < 2;
-  });
-}
-
 /// Whether a thread that runs ahead, with no tiles, can tell when and from where to load.
 bool isKnownEarly(attn::LoadOp load, const DenseSet<StringAttr> &written) {
   Slice slice;
@@ -95,7 +89,8 @@ bool isKnownEarly(attn::LoadOp load, const DenseSet<StringAttr> &written) {
   return llvm::none_of(slice.getOps(), [&](Operation *op) {
     if (auto gather = dyn_cast<attn::GatherOp>(op); gather && written.contains(attn::getArrayName(gather.getArray())))
       return true;
-    return llvm::any_of(op->getResults(), [&](Value result) { return slice.contains(result) && isa<TensorType>(result.getType()); });
+    return llvm::any_of(op->getResults(),
+                        [&](Value result) { return slice.contains(result) && isa<TensorType>(result.getType()); });
   });
 }
 
@@ -113,6 +108,14 @@ bool advancesWith(Value subscript, scf::ForOp loop) {
   return start == loop.getInductionVar() && step >= (tile ? tile.getSize() : 1);
 }
 } // namespace
+
+bool attnc::feedsDot(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    if (auto transpose = dyn_cast<attn::TransposeOp>(use.getOwner()))
+      return feedsDot(transpose);
+    return isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() < 2;
+  });
+}
 
 SmallVector<int64_t> Box::getPaddedShape() {
   auto pad = [](attn::TileOp tile) { return static_cast<int64_t>(llvm::alignTo(tile.getSize(), kMmaDepth)); };

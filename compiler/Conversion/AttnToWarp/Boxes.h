@@ -27,6 +27,9 @@ struct StagedLoad {
   Box box;
 };
 
+/// Whether a matrix, or its transpose, is a factor of a dot.
+bool feedsDot(Value value);
+
 /// The loads that feed dots, as far as a producer thread can work out their boxes.
 SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid);
 

@@ -82,13 +82,15 @@ private:
   Value enumerate(Operation *op, Type type, SmallVector<Value> &subscripts) {
     builder.setInsertionPoint(op);
     Value all = createInteger(builder, op->getLoc(), attn::withElement(type, builder.getI1Type()), 1);
-    return expandTiles(builder, op->getLoc(), subscripts, llvm::to_vector(llvm::seq(std::ssize(attn::getShape(type)))), all);
+    return expandTiles(builder, op->getLoc(), subscripts, llvm::to_vector(llvm::seq(std::ssize(attn::getShape(type)))),
+                       all);
   }
 
   void expandLoad(attn::LoadOp load) {
     SmallVector<Value> indices = load.getSubscripts();
     Value mask = enumerate(load, load.getType(), indices);
-    load->replaceAllUsesWith(attn::GatherOp::create(builder, load.getLoc(), load.getType(), load.getArray(), mask, indices));
+    load->replaceAllUsesWith(
+        attn::GatherOp::create(builder, load.getLoc(), load.getType(), load.getArray(), mask, indices));
     load.erase();
   }
 
@@ -105,7 +107,8 @@ private:
                                             store.getValue().getType().getElementType(), swizzle);
     Value staging = allocateShared(store, type, static_cast<int64_t>(role.getWarps()), /*scratch=*/false);
     builder.setInsertionPoint(store);
-    CopyOutOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), box.origin, box.getLimit(), box.rowAxis, staging);
+    CopyOutOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), box.origin, box.getLimit(),
+                      box.rowAxis, staging);
   }
 
   /// Other accesses of a point to the same element may be another warp's.
@@ -139,9 +142,9 @@ private:
     bool inRegisters = !lhs.transposed && (resident || !lhs.matrix.getDefiningOp<ReadOp>());
     Value accumulator = matchPattern(dot.getAccumulator(), m_AnyZeroFloat()) ? Value() : dot.getAccumulator();
     builder.setInsertionPoint(dot);
-    dot->replaceAllUsesWith(MmaOp::create(builder, dot.getLoc(), dot.getType(), inRegisters ? lhs.matrix : getBuffer(lhs.matrix),
-                                          rhsBuffer, accumulator, llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth),
-                                          lhs.transposed, rhs.transposed, /*async=*/false));
+    dot->replaceAllUsesWith(MmaOp::create(
+        builder, dot.getLoc(), dot.getType(), inRegisters ? lhs.matrix : getBuffer(lhs.matrix), rhsBuffer, accumulator,
+        llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth), lhs.transposed, rhs.transposed, /*async=*/false));
     dot.erase();
   }
 
@@ -168,7 +171,8 @@ BufferType attnc::chooseBuffer(Value matrix, attn::ScheduleAttr schedule) {
   SmallVector<int64_t> shape;
   for (auto [size, wide] : llvm::zip(attn::getShape(matrix), banded))
     shape.push_back(static_cast<int64_t>(llvm::alignTo(size, wide ? kMmaRows * schedule.getWarpgroups() : kMmaDepth)));
-  return BufferType::get(matrix.getContext(), shape, getElementTypeOrSelf(matrix), chooseSwizzle(attn::getShape(matrix)[1]));
+  return BufferType::get(matrix.getContext(), shape, getElementTypeOrSelf(matrix),
+                         chooseSwizzle(attn::getShape(matrix)[1]));
 }
 
 void attnc::mapConsumer(RoleOp role, attn::ScheduleAttr schedule, ArrayRef<StagedLoad> loads, ValueRange rings) {

@@ -69,7 +69,8 @@ std::optional<Layout> Layouts::findHome(ValueRange candidates) const {
 Layout Layouts::getReduced(attn::ReduceOp op) const {
   Layout plain = getDefault(op.getSource());
   Layout local = Layout::blocked(attn::getShape(op.getSource()), warps, static_cast<int>(op.getAxis()));
-  return findHome(op.getSource()).value_or(local.getSize(Level::Register) <= plain.getSize(Level::Register) ? local : plain);
+  return findHome(op.getSource())
+      .value_or(local.getSize(Level::Register) <= plain.getSize(Level::Register) ? local : plain);
 }
 
 std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
@@ -77,7 +78,9 @@ std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
   std::optional<Layout> source = findHome(op->getOperands());
   return TypeSwitch<Operation *, std::optional<Layout>>(op)
       .Case([&](MmaOp) { return getAccumulator(result); })
-      .Case([&](ReadOp read) { return read.getBuffer().getType().getSwizzle() ? getAccumulator(result) : getDefault(result); })
+      .Case([&](ReadOp read) {
+        return read.getBuffer().getType().getSwizzle() ? getAccumulator(result) : getDefault(result);
+      })
       .Case([&](attn::TransposeOp) { return source ? source->transpose() : source; })
       .Case([&](attn::ReduceOp reduce) {
         return source || defaults ? getReduced(reduce).drop(static_cast<int>(reduce.getAxis())) : source;
@@ -89,7 +92,8 @@ std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
         return Layout::blocked(across, warps).insertLocalAxis(static_cast<int>(cumsum.getAxis()), length);
       })
       .Case([&](attn::BroadcastOp broadcast) -> std::optional<Layout> {
-        if (!source || broadcast.getType().getNumElements() != ShapedType::getNumElements(attn::getShape(broadcast.getSource())))
+        if (!source ||
+            broadcast.getType().getNumElements() != ShapedType::getNumElements(attn::getShape(broadcast.getSource())))
           return std::nullopt;
         SmallVector<int64_t> axes(broadcast.getType().getRank(), Mode::kCopies);
         for (auto [from, to] : llvm::enumerate(getVaryingAxes(broadcast)))
@@ -141,15 +145,18 @@ Layout Layouts::getWanted(OpOperand &operand) const {
   return TypeSwitch<Operation *, Layout>(op)
       .Case<MmaOp, CopyOutOp>([&](auto) { return getAccumulator(tensor); })
       .Case([&](WriteOp write) {
-        return write.getBuffer().getType().getSwizzle() ? getAccumulator(tensor) : findHome(tensor).value_or(getDefault(tensor));
+        return write.getBuffer().getType().getSwizzle() ? getAccumulator(tensor)
+                                                        : findHome(tensor).value_or(getDefault(tensor));
       })
       .Case([&](attn::ScatterOp) { return findHome(op->getOperands()).value_or(getDefault(tensor)); })
       .Case([&](attn::ReduceOp reduce) { return getReduced(reduce); })
       .Case([&](attn::TransposeOp) { return result().transpose(); })
       .Case([&](attn::BroadcastOp broadcast) { return result().project(getVaryingAxes(broadcast)); })
-      .Case<attn::BeforeOp, attn::PatchOp>([&](auto) { return attn::getShape(tensor).size() == 1 ? result().drop(1) : result(); })
+      .Case<attn::BeforeOp, attn::PatchOp>(
+          [&](auto) { return attn::getShape(tensor).size() == 1 ? result().drop(1) : result(); })
       .Case([&](scf::ForOp loop) { return getLayout(loop.getTiedLoopResult(&operand)); })
-      .Case<scf::YieldOp, attn::YieldOp>([&](auto) { return getLayout(op->getParentOp()->getResult(operand.getOperandNumber())); })
+      .Case<scf::YieldOp, attn::YieldOp>(
+          [&](auto) { return getLayout(op->getParentOp()->getResult(operand.getOperandNumber())); })
       .Default([&](auto) { return result(); });
 }
 
@@ -184,7 +191,8 @@ void Layouts::splitReduction(attn::ReduceOp op) {
   auto axis = static_cast<int>(op.getAxis());
   Value parts = FoldOp::create(builder, op.getLoc(), op.getCombiner(), op.getSource(), axis, Within::Warp);
   if (int64_t count = attn::getShape(parts)[axis]; count > 1)
-    parts = exchange(builder, parts, withLayout(parts.getType(), getLayout(parts).drop(axis).insertLocalAxis(axis, count)));
+    parts =
+        exchange(builder, parts, withLayout(parts.getType(), getLayout(parts).drop(axis).insertLocalAxis(axis, count)));
   op.getSourceMutable().assign(parts);
 }
 
@@ -192,7 +200,8 @@ void Layouts::apply() {
   for (auto &[value, layout] : homes)
     Value(value).setType(withLayout(value.getType(), layout));
   auto isHomeless = [](Operation *op) {
-    return llvm::any_of(op->getResults(), [](Value result) { return isTensor(result) && !hasLayout(result.getType()); });
+    return llvm::any_of(op->getResults(),
+                        [](Value result) { return isTensor(result) && !hasLayout(result.getType()); });
   };
   role.walk([&](Operation *op) {
     if (!isHomeless(op))

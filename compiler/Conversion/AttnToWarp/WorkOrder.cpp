@@ -23,7 +23,8 @@ Attribute multiply(Attribute lhs, Attribute rhs) {
 }
 
 Attribute divideUp(Attribute lhs, Attribute rhs) {
-  return makeHostExpression("+", makeHostExpression("//", makeHostExpression("-", lhs, number(lhs, 1)), rhs), number(lhs, 1));
+  return makeHostExpression("+", makeHostExpression("//", makeHostExpression("-", lhs, number(lhs, 1)), rhs),
+                            number(lhs, 1));
 }
 
 /// The summed lengths of a grid's loops at one index along `axis`, for typical sizes and arguments.
@@ -69,7 +70,8 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
     if (!staged.load->getParentOfType<scf::ForOp>())
       continue;
     attn::ArrayType array = staged.load.getArray().getType();
-    elements = makeHostExpression("+", elements, multiply(array.getExtent(staged.box.rowAxis), array.getExtent(array.getRank() - 1)));
+    elements = makeHostExpression("+", elements,
+                                  multiply(array.getExtent(staged.box.rowAxis), array.getExtent(array.getRank() - 1)));
     Slice place;
     for (Value index : staged.box.origin)
       place.add(index);
@@ -77,7 +79,8 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
   }
   if (uneven) {
     descending = sampleWork(grid, inner, 16) >= sampleWork(grid, inner, 0);
-    Attribute fitting = makeHostExpression("max", makeHostExpression("//", number(one, kSectionBytes / 2), elements), one);
+    Attribute fitting =
+        makeHostExpression("max", makeHostExpression("//", number(one, kSectionBytes / 2), elements), one);
     section = divideUp(others, divideUp(others, fitting));
   } else if (dependence[0] && dependence[1]) {
     section = makeHostExpression("min", others, number(one, kSquareSide));

@@ -7,58 +7,25 @@ using namespace attnc::lowering;
 using namespace attnc::warp;
 
 namespace {
-/// Of the 16 named barriers, a role has the one of its first warpgroup for `warp.sync`, and each warpgroup has
-/// one from here on for the baton.
+/// Of the 16 named barriers, a role has the one with the number of its first warpgroup, and each warpgroup has one from
+/// here on for the baton.
 constexpr int64_t kFirstBaton = 8;
 
-template <typename Op> Value getAddress(Thread &thread, Op op) {
-  return thread.getSharedAddress(thread.scalar(op.getIndex()) * kBarrierBytes + thread.scalar(op.getBarriers()));
+template <typename Op> Value locate(Thread &thread, Op op) {
+  return thread.scalar(op.getIndex()) * kBarrierBytes + thread.scalar(op.getBarriers());
 }
 
 void emitBarriers(Thread &thread, BarriersOp op) {
-  Int first = thread.constant(static_cast<int64_t>(op.getOffset().value_or(0)));
-  thread.setRegisters(op.getResult(), Value(first));
-  thread.when(thread.integer(NVVM::ThreadIdXOp::create(thread, thread.getI32Type())).equals(0), [&] {
-    for (int64_t index : llvm::seq(static_cast<int64_t>(op.getCount())))
-      NVVM::MBarrierInitOp::create(thread, thread.getSharedPointer(first + index * kBarrierBytes),
-                                   thread.constant(static_cast<int64_t>(op.getArrivals())), Value());
+  auto offsets = llvm::map_to_vector(llvm::seq(op.getCount()), [&](uint64_t index) {
+    return static_cast<int64_t>(op.getOffset().value_or(0) + index * kBarrierBytes);
   });
+  thread.setRegisters(op.getResult(), Value(thread.constant(offsets[0])));
+  emitInit(thread, offsets, static_cast<int64_t>(op.getArrivals()));
 }
 
-/// NVVM's arrive has no predicate, and a branch would split the block that ptxas schedules.
-void emitArrive(Thread &thread, ArriveOp op) {
+Value isArriver(Thread &thread, ArriveOp op) {
   bool all = thread.role.getElected() || op.getArrivers() == Arrivers::EachThread;
-  Value arrives = all ? thread.constant(1, 1) : thread.integer(thread.lane).equals(0);
-  if (op.getBytes() == 0)
-    thread.assemble("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", {}, {getAddress(thread, op), arrives});
-  else
-    thread.assemble("@$1 mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + Twine(op.getBytes()) + ";", {},
-                    {getAddress(thread, op), arrives});
-}
-
-/// NVVM's loop passes a time limit, which costs instructions that this one does not need.
-void emitWait(Thread &thread, WaitOp op) {
-  thread.assemble("{ .reg .pred ready; again: mbarrier.try_wait.parity.shared::cta.b64 ready, [$0], $1; @!ready bra again; }", {},
-                  {getAddress(thread, op), thread.scalar(op.getParity())});
-}
-
-void emitCursor(Thread &thread, CursorOp op) {
-  Value slot = LLVM::AllocaOp::create(thread, thread.getType<LLVM::LLVMPointerType>(), thread.getI32Type(), thread.constant(1));
-  LLVM::StoreOp::create(thread, thread.constant(0), slot);
-  thread.setRegisters(op.getResult(), slot);
-}
-
-void emitAdvance(Thread &thread, AdvanceOp op) {
-  auto period = static_cast<int64_t>(op.getCursor().getDefiningOp<CursorOp>().getPeriod());
-  Value slot = thread.getRegisters(op.getCursor())[0];
-  Int position = thread.integer(LLVM::LoadOp::create(thread, thread.getI32Type(), slot));
-  Int next = position + 1;
-  LLVM::StoreOp::create(thread, llvm::isPowerOf2_64(period) ? next % period : next.differs(period).select(next, 0), slot);
-  thread.setRegisters(op.getResult(), Value(position));
-}
-
-void syncNamed(Thread &thread, Value id, int64_t warps) {
-  NVVM::BarrierOp::create(thread, Type(), id, thread.constant(warps * kWarpLanes), nullptr, Value());
+  return all ? thread.constant(1, 1) : thread.integer(thread.lane).equals(0);
 }
 
 /// A baton's barrier counts the warpgroup that passes it and the one that takes it.
@@ -67,10 +34,11 @@ void emitBaton(Thread &thread, Operation *op) {
   Int group = thread.integer(thread.warp) / kGroupWarps;
   auto pass = dyn_cast<PassBatonOp>(op);
   if (!pass)
-    return syncNamed(thread, group + kFirstBaton, kWarps);
+    return thread.syncNamed(group + kFirstBaton, kWarps);
   Int last = group.equals(static_cast<int64_t>(thread.role.getWarps()) / kGroupWarps - 1);
   auto arrive = [&] {
-    NVVM::BarrierArriveOp::create(thread, last.select(thread.constant(kFirstBaton), group + (kFirstBaton + 1)), thread.constant(kWarps * kWarpLanes));
+    NVVM::BarrierArriveOp::create(thread, last.select(thread.constant(kFirstBaton), group + (kFirstBaton + 1)),
+                                  thread.constant(kWarps * kWarpLanes));
   };
   if (pass.getInitial())
     thread.when(last, arrive);
@@ -79,19 +47,45 @@ void emitBaton(Thread &thread, Operation *op) {
 }
 } // namespace
 
+void lowering::emitInit(Thread &thread, ArrayRef<int64_t> barriers, int64_t arrivals) {
+  thread.when(thread.integer(NVVM::ThreadIdXOp::create(thread, thread.getI32Type())).equals(0), [&] {
+    for (int64_t offset : barriers)
+      NVVM::MBarrierInitOp::create(thread, thread.getSharedPointer(thread.constant(offset)), thread.constant(arrivals),
+                                   Value());
+  });
+}
+
+/// NVVM's arrive has no predicate, and a branch would split the block that ptxas schedules.
+void lowering::emitArrive(Thread &thread, Value barrier, Value condition, uint64_t bytes) {
+  thread.assemble(bytes == 0 ? "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];"
+                             : "@$1 mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + std::to_string(bytes) + ";",
+                  {}, {thread.getSharedAddress(barrier), condition});
+}
+
+/// NVVM's loop passes a time limit, which costs instructions that this one does not need.
+void lowering::emitWait(Thread &thread, Value barrier, Value parity) {
+  thread.assemble(
+      "{ .reg .pred ready; again: mbarrier.try_wait.parity.shared::cta.b64 ready, [$0], $1; @!ready bra again; }", {},
+      {thread.getSharedAddress(barrier), parity});
+}
+
 bool lowering::emitBarrier(Thread &thread, Operation *op) {
   if (auto barriers = dyn_cast<BarriersOp>(op))
     emitBarriers(thread, barriers);
   else if (auto arrive = dyn_cast<ArriveOp>(op))
-    emitArrive(thread, arrive);
+    emitArrive(thread, locate(thread, arrive), isArriver(thread, arrive), arrive.getBytes());
   else if (auto wait = dyn_cast<WaitOp>(op))
-    emitWait(thread, wait);
-  else if (auto cursor = dyn_cast<CursorOp>(op))
-    emitCursor(thread, cursor);
+    emitWait(thread, locate(thread, wait), thread.scalar(wait.getParity()));
+  else if (isa<CursorOp>(op))
+    thread.setRegisters(op->getResults(), thread.createVariable());
   else if (auto advance = dyn_cast<AdvanceOp>(op))
-    emitAdvance(thread, advance);
+    thread.setRegisters(
+        op->getResults(),
+        Value(thread.advance(thread.scalar(advance.getCursor()),
+                             static_cast<int64_t>(advance.getCursor().getDefiningOp<CursorOp>().getPeriod()))));
   else if (isa<SyncOp>(op))
-    syncNamed(thread, thread.constant(static_cast<int64_t>(thread.role.getFirst()) / kGroupWarps), static_cast<int64_t>(thread.role.getWarps()));
+    thread.syncNamed(thread.constant(static_cast<int64_t>(thread.role.getFirst()) / kGroupWarps),
+                     static_cast<int64_t>(thread.role.getWarps()));
   else if (isa<TakeBatonOp, PassBatonOp>(op))
     emitBaton(thread, op);
   else

@@ -36,7 +36,8 @@ ValueRange emitPatch(Thread &thread, attn::PatchOp op) {
   Int needed = thread.constant(0, 1);
   for (Value flag : thread.getElements(op.getNeeded()))
     needed = thread.integer(flag) | needed;
-  Value any = NVVM::VoteSyncOp::create(thread, thread.getI1Type(), thread.constant(-1), needed, NVVM::VoteSyncKind::any);
+  Value any =
+      NVVM::VoteSyncOp::create(thread, thread.getI1Type(), thread.constant(-1), needed, NVVM::VoteSyncKind::any);
   auto branch = scf::IfOp::create(thread, thread.getRegisterTypes(op.getType()), any, /*withElseRegion=*/true);
   thread.setInsertionPointToStart(branch.thenBlock());
   scf::YieldOp::create(thread, thread.emit(*op.getBody()));
@@ -51,7 +52,8 @@ Value emitNextItem(Thread &thread, NextItemOp op) {
     return thread.integer(NVVM::BlockIdXOp::create(thread, thread.getI32Type())).to(64);
   Int passed = thread.scalar(op.getPrevious()).to(32);
   if (op->getParentOfType<StageOp>().getSchedule().getBalance())
-    passed = thread.integer(LLVM::AtomicRMWOp::create(thread, LLVM::AtomicBinOp::add, thread.parameters.getWorkspace(thread.counterOffset),
+    passed = thread.integer(LLVM::AtomicRMWOp::create(thread, LLVM::AtomicBinOp::add,
+                                                      thread.parameters.getWorkspace(thread.counterOffset),
                                                       thread.constant(1), LLVM::AtomicOrdering::monotonic, "device"));
   return (passed + Value(NVVM::GridDimXOp::create(thread, thread.getI32Type()))).to(64);
 }

@@ -31,8 +31,12 @@ Value emitFunction(Thread &thread, Operation *op, ArrayRef<Value> in) {
   bool fast = flagged && flagged.getFastMathFlagsAttr() &&
               arith::bitEnumContainsAll(flagged.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
   Type f32 = thread.getF32Type();
-  auto times = [&](Value x, double factor) { return arith::MulFOp::create(thread, x, createFloat(thread, op->getLoc(), f32, factor)); };
-  auto exp2 = [&](Value x) { return callIntrinsic(thread, fast ? "llvm.nvvm.ex2.approx.ftz" : "llvm.nvvm.ex2.approx", f32, x); };
+  auto times = [&](Value x, double factor) {
+    return arith::MulFOp::create(thread, x, createFloat(thread, op->getLoc(), f32, factor));
+  };
+  auto exp2 = [&](Value x) {
+    return callIntrinsic(thread, fast ? "llvm.nvvm.ex2.approx.ftz" : "llvm.nvvm.ex2.approx", f32, x);
+  };
   auto log2 = [&] { return callIntrinsic(thread, "llvm.nvvm.lg2.approx.f", f32, in[0]); };
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](math::Exp2Op) { return exp2(in[0]); })
@@ -40,7 +44,9 @@ Value emitFunction(Thread &thread, Operation *op, ArrayRef<Value> in) {
       .Case([&](math::Log2Op) { return log2(); })
       .Case([&](math::LogOp) { return times(log2(), std::numbers::ln2); })
       .Case([&](math::RsqrtOp) { return callIntrinsic(thread, "llvm.nvvm.rsqrt.approx.f", f32, in[0]); })
-      .Case([&](math::TanhOp) { return fast ? thread.assemble("tanh.approx.f32 $0, $1;", f32, in, Thread::Effects::None)[0] : Value(); })
+      .Case([&](math::TanhOp) {
+        return fast ? thread.assemble("tanh.approx.f32 $0, $1;", f32, in, Thread::Effects::None)[0] : Value();
+      })
       .Case([&](arith::DivFOp) -> Value {
         if (fast && matchPattern(in[0], m_OneFloat()))
           return NVVM::RcpApproxFtzF32Op::create(thread, f32, in[1]);

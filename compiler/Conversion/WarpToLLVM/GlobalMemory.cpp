@@ -16,7 +16,12 @@ struct Place {
 unsigned getStoredBits(Type element) { return std::max(element.getIntOrFloatBitWidth(), 8U); }
 
 /// PTX has no registers of 8 bits.
-IntegerType getRegisterType(Type element) { return IntegerType::get(element.getContext(), std::max(getStoredBits(element), 16U)); }
+IntegerType getRegisterType(Type element) {
+  return IntegerType::get(element.getContext(), std::max(getStoredBits(element), 16U));
+}
+
+/// An index that is in range fits 32 bits, and the product with those takes fewer instructions.
+Int truncate(const Int &index) { return index & int64_t{UINT32_MAX}; }
 
 /// Sums the axes' terms from left to right, so that elements in one row share all but the last step.
 template <typename Op> SmallVector<Place> findPlaces(Thread &thread, Op op) {
@@ -24,7 +29,8 @@ template <typename Op> SmallVector<Place> findPlaces(Thread &thread, Op op) {
   Registers mask = thread.getElements(op.getMask());
   SmallVector<Place> places(mask.size(), {thread.parameters.getAddress(op.getArray()), thread.constant(1, 1)});
   for (auto [axis, subscript] : llvm::enumerate(op.getIndices())) {
-    Int stride = thread.integer(thread.parameters.getStride(op.getArray(), axis)) * int64_t{getStoredBits(array.getElementType()) / 8};
+    Int stride = thread.integer(thread.parameters.getStride(op.getArray(), axis)) *
+                 int64_t{getStoredBits(array.getElementType()) / 8};
     Int extent = thread.getHostValue(array.getExtent(axis));
     Registers indices = thread.getElements(subscript);
     DenseMap<Value, Place> terms;
@@ -33,7 +39,7 @@ template <typename Op> SmallVector<Place> findPlaces(Thread &thread, Op op) {
       Int index = thread.integer(indices[element % indices.size()]);
       Place &term = terms[index];
       if (!term.address)
-        term = {index * stride, index.within(extent)};
+        term = {truncate(index) * stride, thread.isBelow(index, extent)};
       Place &sum = sums[{place.valid, term.valid}];
       if (!sum.address)
         sum = {thread.integer(place.address) + term.address, arith::AndIOp::create(thread, term.valid, place.valid)};
@@ -53,17 +59,12 @@ template <typename Op> SmallVector<Place> findPlaces(Thread &thread, Op op) {
 void emitGather(Thread &thread, attn::GatherOp op) {
   Type element = getElementTypeOrSelf(op.getType());
   bool written = findWrittenArrays(op->getParentOfType<warp::StageOp>()).contains(attn::getArrayName(op.getArray()));
-  IntegerType type = getRegisterType(element);
-  std::string text = llvm::formatv("mov.b{0} $0, 0; @$2 ld.global.u{1} $0, [$1];", type.getWidth(), getStoredBits(element));
   DenseMap<Value, Value> loaded;
   Registers elements;
   for (auto [address, valid] : findPlaces(thread, op)) {
     Value &value = loaded[valid];
-    if (!value) {
-      Int bits = thread.integer(thread.assemble(text, type, {address, valid}, written ? Thread::Effects::Some : Thread::Effects::None)[0]);
-      value = element.isInteger(1) ? Value(bits.differs(0))
-                                   : thread.createOrFold<arith::BitcastOp>(element, bits.to(element.getIntOrFloatBitWidth()));
-    }
+    if (!value)
+      value = emitLoad(thread, element, address, valid, written ? Thread::Effects::Some : Thread::Effects::None);
     elements.push_back(value);
   }
   thread.setElements(op, elements);
@@ -76,6 +77,15 @@ void emitScatter(Thread &thread, attn::ScatterOp op) {
     emitStore(thread, "global", place.address, value, thread.integer(place.valid) & mine);
 }
 } // namespace
+
+Value lowering::emitLoad(Thread &thread, Type type, Value address, Value condition, Thread::Effects effects) {
+  IntegerType held = getRegisterType(type);
+  Int bits = thread.integer(thread.assemble(
+      llvm::formatv("mov.b{0} $0, 0; @$2 ld.global.u{1} $0, [$1];", held.getWidth(), getStoredBits(type)), held,
+      {address, condition}, effects)[0]);
+  return type.isInteger(1) ? Value(bits.differs(0))
+                           : thread.createOrFold<arith::BitcastOp>(type, bits.to(type.getIntOrFloatBitWidth()));
+}
 
 void lowering::emitStore(Thread &thread, StringRef space, Value address, Value value, Value condition) {
   Type element = value.getType();

@@ -27,12 +27,14 @@ public:
   Descriptor(Thread &thread, BufferType type, const Int &offset, bool kMajor)
       : thread(thread), type(type), kMajor(kMajor),
         // In a cluster, the high bits of a shared address name the block.
-        low(((thread.getSharedAddress(offset) & 0x3FFFF) >> 4) + ((kMajor ? 1 : type.getShape()[0] * type.getSwizzle() / 16) << 16)) {}
+        low(((thread.getSharedAddress(offset) & 0x3FFFF) >> 4) +
+            ((kMajor ? 1 : type.getShape()[0] * type.getSwizzle() / 16) << 16)) {}
 
   /// For the operand that starts at `depth` along the summed axis, and at `across` along the other.
   Value at(int64_t depth, int64_t across) const {
     int64_t mode = 8 - llvm::Log2_64(type.getSwizzle());
-    std::array<Value, 2> halves{low + getOffset(type, kMajor, depth, across) / 16, thread.constant((8 * type.getSwizzle() / 16) | (mode << 30))};
+    std::array<Value, 2> halves{low + getOffset(type, kMajor, depth, across) / 16,
+                                thread.constant((8 * type.getSwizzle() / 16) | (mode << 30))};
     Value words = LLVM::PoisonOp::create(thread, VectorType::get(2, thread.getI32Type()));
     for (auto [index, half] : llvm::enumerate(halves))
       words = LLVM::InsertElementOp::create(thread, words, half, thread.constant(static_cast<int64_t>(index)));
@@ -51,7 +53,11 @@ private:
 };
 
 std::string listOperands(int64_t first, int64_t count) {
-  return "{" + llvm::join(llvm::map_range(llvm::seq(first, first + count), [](int64_t index) { return "$" + std::to_string(index); }), ", ") + "}";
+  return "{" +
+         llvm::join(llvm::map_range(llvm::seq(first, first + count),
+                                    [](int64_t index) { return "$" + std::to_string(index); }),
+                    ", ") +
+         "}";
 }
 
 /// One instruction. `lhs` is four registers or a descriptor. Without `adding`, `sums` only receives.
@@ -61,13 +67,16 @@ void issue(Thread &thread, MmaOp op, MutableArrayRef<Value> sums, bool adding, A
   llvm::append_range(inputs, lhs);
   inputs.push_back(rhs);
   bool inBuffer = lhs.size() == 1;
-  std::string text = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, {5}, 1, 1, ", 2 * sums.size(),
-                                   attn::getTypeName(op.getRhs().getType().getElementType()), listOperands(0, std::ssize(sums)),
-                                   inBuffer ? "$" + std::to_string(next) : listOperands(next, kOperandWords), next + std::ssize(lhs), int{adding});
+  std::string text = llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, {5}, 1, 1, ", 2 * sums.size(),
+      attn::getTypeName(op.getRhs().getType().getElementType()), listOperands(0, std::ssize(sums)),
+      inBuffer ? "$" + std::to_string(next) : listOperands(next, kOperandWords), next + std::ssize(lhs), int{adding});
   if (inBuffer)
     text += op.getTransposeLhs() ? "1, " : "0, ";
   text += op.getTransposeRhs() ? "0;" : "1;";
-  llvm::copy(thread.assemble(text, SmallVector<Type>(sums.size(), thread.getF32Type()), inputs, Thread::Effects::Some, adding), sums.begin());
+  llvm::copy(
+      thread.assemble(text, SmallVector<Type>(sums.size(), thread.getF32Type()), inputs, Thread::Effects::Some, adding),
+      sums.begin());
 }
 
 Registers retire(Thread &thread, uint64_t pending, ValueRange values) {
@@ -88,12 +97,14 @@ Registers emitDot(Thread &thread, MmaOp op) {
   std::optional<Descriptor> left;
   Registers words;
   if (auto buffer = dyn_cast<BufferType>(op.getLhs().getType())) {
-    Int group = thread.integer(thread.warp) / kGroupWarps * Descriptor::getOffset(buffer, !op.getTransposeLhs(), 0, kMmaRows);
+    Int group =
+        thread.integer(thread.warp) / kGroupWarps * Descriptor::getOffset(buffer, !op.getTransposeLhs(), 0, kMmaRows);
     left.emplace(thread, buffer, thread.scalar(op.getLhs()) + group, !op.getTransposeLhs());
   } else {
     words = packWithZeros(thread, op.getLhs(), 1);
     // A pin of registers that outlive it would copy them.
-    if (op.getLhs().getParentBlock() == op->getBlock() && !op.getLhs().getDefiningOp<ReadOp>() && op.getLhs().hasOneUse())
+    if (op.getLhs().getParentBlock() == op->getBlock() && !op.getLhs().getDefiningOp<ReadOp>() &&
+        op.getLhs().hasOneUse())
       words = thread.pin(words);
   }
   Descriptor right(thread, op.getRhs().getType(), thread.scalar(op.getRhs()), op.getTransposeRhs());
@@ -104,8 +115,10 @@ Registers emitDot(Thread &thread, MmaOp op) {
       Registers lhs = left ? Registers{left->at(step * kMmaDepth, band * bandRows)}
                            : Registers(ArrayRef(words).slice((band * steps + step) * kOperandWords, kOperandWords));
       for (int64_t column = 0; column < columns; column += kMaxMmaColumns)
-        issue(thread, op, MutableArrayRef(sums).slice((band * columns + column) / 2, std::min(kMaxMmaColumns, columns - column) / 2),
-              step > 0 || op.getAccumulator(), lhs, right.at(step * kMmaDepth, column));
+        issue(
+            thread, op,
+            MutableArrayRef(sums).slice((band * columns + column) / 2, std::min(kMaxMmaColumns, columns - column) / 2),
+            step > 0 || op.getAccumulator(), lhs, right.at(step * kMmaDepth, column));
     }
   }
   NVVM::WgmmaGroupSyncAlignedOp::create(thread);

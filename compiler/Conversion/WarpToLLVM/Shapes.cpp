@@ -18,8 +18,10 @@ int64_t locate(Value value, ArrayRef<int64_t> coordinate) {
 
 Value combine(Thread &thread, attn::Combiner combiner, Value lhs, Value rhs) {
   using enum arith::AtomicRMWKind;
-  constexpr std::array<std::array<arith::AtomicRMWKind, 2>, 3> kKinds = {{{addf, addi}, {maxnumf, maxs}, {minnumf, mins}}};
-  return arith::getReductionOp(kKinds[static_cast<size_t>(combiner)][lhs.getType().isInteger()], thread, thread.getLoc(), lhs, rhs);
+  constexpr std::array<std::array<arith::AtomicRMWKind, 2>, 3> kKinds = {
+      {{addf, addi}, {maxnumf, maxs}, {minnumf, mins}}};
+  return arith::getReductionOp(kKinds[static_cast<size_t>(combiner)][lhs.getType().isInteger()], thread,
+                               thread.getLoc(), lhs, rhs);
 }
 
 Value getIdentity(Thread &thread, attn::Combiner combiner, Type type) {
@@ -73,7 +75,8 @@ Registers emitCumsum(Thread &thread, attn::CumsumOp op) {
 Registers emitBroadcast(Thread &thread, attn::BroadcastOp op) {
   Registers source = thread.getElements(op.getSource());
   return llvm::map_to_vector(getRegisterCoordinates(op.getType()), [&](const Coordinate &coordinate) {
-    return source[locate(op.getSource(), llvm::map_to_vector(op.getAxes(), [&](int64_t axis) { return coordinate[axis]; }))];
+    return source[locate(op.getSource(),
+                         llvm::map_to_vector(op.getAxes(), [&](int64_t axis) { return coordinate[axis]; }))];
   });
 }
 
@@ -86,7 +89,8 @@ Registers emitIota(Thread &thread, attn::IotaOp op) {
 /// With the thread's column taken from the limit, each element compares a register with a constant.
 Registers emitBefore(Thread &thread, attn::BeforeOp op) {
   Int column = thread.getCoordinate(getLayout(op), 1);
-  auto limits = llvm::map_to_vector(thread.getElements(op.getLimits()), [&](Value limit) { return thread.integer(limit).to(32) - column; });
+  auto limits = llvm::map_to_vector(thread.getElements(op.getLimits()),
+                                    [&](Value limit) { return thread.integer(limit).to(32) - column; });
   return llvm::map_to_vector(getRegisterCoordinates(op.getType()), [&](const Coordinate &coordinate) -> Value {
     return limits[locate(op.getLimits(), coordinate[0])] > coordinate[1];
   });

@@ -44,8 +44,8 @@ void readMatrix(Thread &thread, ReadOp op) {
   Registers words;
   forEachBand(thread, op.getBuffer(), op.getType(), [&](const Int &offset, int64_t blocks) {
     for (Value pointer : findBlocks(thread, op.getBuffer().getType(), offset, blocks)) {
-      Value loaded = NVVM::LdMatrixOp::create(thread, block, pointer, kBlockWords, NVVM::MMALayout::row, getBlockShape(thread),
-                                              NVVM::LdStMatrixEltType::B16);
+      Value loaded = NVVM::LdMatrixOp::create(thread, block, pointer, kBlockWords, NVVM::MMALayout::row,
+                                              getBlockShape(thread), NVVM::LdStMatrixEltType::B16);
       for (int64_t index = 0; index < kBlockWords; ++index)
         words.push_back(LLVM::ExtractValueOp::create(thread, loaded, index));
     }
@@ -73,34 +73,41 @@ SmallVector<Int> findOffsets(Thread &thread, Value buffer, RankedTensorType tens
   Int mine = thread.scalar(buffer);
   for (const Digit &digit : order.getDigits(Level::Offset))
     mine = mine + thread.getCoordinate(getLayout(tensor), digit.axis) * (digit.weight * bytes);
-  return llvm::map_to_vector(getRegisterCoordinates(tensor),
-                             [&](const Coordinate &coordinate) { return mine + order.locate(Level::Offset, coordinate) * bytes; });
+  return llvm::map_to_vector(getRegisterCoordinates(tensor), [&](const Coordinate &coordinate) {
+    return mine + order.locate(Level::Offset, coordinate) * bytes;
+  });
 }
 
 void readElements(Thread &thread, ReadOp op) {
   Registers elements;
-  for (auto [offset, inside] : llvm::zip(findOffsets(thread, op.getBuffer(), op.getType()), thread.findInside(op.getType())))
-    elements.push_back(LLVM::LoadOp::create(thread, op.getType().getElementType(),
-                                            thread.getSharedPointer(thread.integer(inside).select(offset, thread.scalar(op.getBuffer())))));
+  for (auto [offset, inside] :
+       llvm::zip(findOffsets(thread, op.getBuffer(), op.getType()), thread.findInside(op.getType())))
+    elements.push_back(LLVM::LoadOp::create(
+        thread, op.getType().getElementType(),
+        thread.getSharedPointer(thread.integer(inside).select(offset, thread.scalar(op.getBuffer())))));
   thread.setElements(op, elements);
 }
 
 void writeElements(Thread &thread, WriteOp op) {
   RankedTensorType type = op.getValue().getType();
-  for (auto [offset, value, owned] : llvm::zip(findOffsets(thread, op.getBuffer(), type), thread.getElements(op.getValue()), thread.findOwned(type)))
+  for (auto [offset, value, owned] :
+       llvm::zip(findOffsets(thread, op.getBuffer(), type), thread.getElements(op.getValue()), thread.findOwned(type)))
     emitStore(thread, "shared", thread.getSharedAddress(offset), value, owned);
 }
 
 void emitSend(Thread &thread, SendOp op) {
   for (auto [index, word] : llvm::enumerate(thread.getRegisters(op.getWords())))
-    LLVM::StoreOp::create(thread, word, thread.getSharedPointer(thread.scalar(op.getBuffer()) + static_cast<int64_t>(4 * index)));
+    emitStore(thread, "shared",
+              thread.getSharedAddress(thread.scalar(op.getBuffer()) + static_cast<int64_t>(4 * index)), word,
+              thread.isLeader());
 }
 
 /// The shuffle shows ptxas that the words are uniform, and leaves no lane's load pending at the release.
 void emitReceive(Thread &thread, ReceiveOp op) {
   for (auto [index, word] : llvm::enumerate(op.getWords())) {
     Value pointer = thread.getSharedPointer(thread.scalar(op.getBuffer()) + static_cast<int64_t>(4 * index));
-    thread.setRegisters(word, thread.shuffle(NVVM::ShflKind::idx, LLVM::LoadOp::create(thread, word.getType(), pointer), 0));
+    thread.setRegisters(word,
+                        thread.shuffle(NVVM::ShflKind::idx, LLVM::LoadOp::create(thread, word.getType(), pointer), 0));
   }
   thread.syncWarp();
 }
@@ -118,8 +125,8 @@ Registers lowering::packWithZeros(Thread &thread, Value matrix, ArrayRef<int> ax
 
 void lowering::emitStoreMatrix(Thread &thread, BufferType type, Int offset, ArrayRef<Value> words) {
   for (auto [index, pointer] : llvm::enumerate(findBlocks(thread, type, offset, std::ssize(words) / kBlockWords)))
-    NVVM::StMatrixOp::create(thread, pointer, words.slice(index * kBlockWords, kBlockWords), NVVM::MMALayout::row, getBlockShape(thread),
-                             NVVM::LdStMatrixEltType::B16);
+    NVVM::StMatrixOp::create(thread, pointer, words.slice(index * kBlockWords, kBlockWords), NVVM::MMALayout::row,
+                             getBlockShape(thread), NVVM::LdStMatrixEltType::B16);
 }
 
 bool lowering::emitSharedAccess(Thread &thread, Operation *op) {

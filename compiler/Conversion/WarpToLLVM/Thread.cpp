@@ -26,7 +26,8 @@ StringRef getConstraint(Type type) {
 } // namespace
 
 Thread::Thread(LLVM::LLVMFuncOp function, int64_t counterOffset)
-    : ImplicitLocOpBuilder(function.getLoc(), function.getContext()), parameters(function), counterOffset(counterOffset) {
+    : ImplicitLocOpBuilder(function.getLoc(), function.getContext()), parameters(function),
+      counterOffset(counterOffset) {
   createBlock(&function.getBody());
   shared = LLVM::AddressOfOp::create(*this, getType<LLVM::LLVMPointerType>(kSharedSpace), kSharedSymbol);
 }
@@ -42,11 +43,14 @@ Registers Thread::emit(Block &block) {
 }
 
 void Thread::emit(Operation *op) {
-  for (auto *emitter : {emitElementwise, emitShape, emitControl, emitGlobalAccess, emitSharedAccess, emitMma, emitCopy, emitBarrier})
+  for (auto *emitter :
+       {emitElementwise, emitShape, emitControl, emitGlobalAccess, emitSharedAccess, emitMma, emitCopy, emitBarrier})
     if (emitter(*this, op))
       return;
   // The conversion that follows reports it.
-  setRegisters(op->getResults(), create(getLoc(), op->getName().getIdentifier(), {}, getRegisterTypes(op->getResultTypes()))->getResults());
+  setRegisters(
+      op->getResults(),
+      create(getLoc(), op->getName().getIdentifier(), {}, getRegisterTypes(op->getResultTypes()))->getResults());
 }
 
 Registers Thread::getRegisters(ValueRange values) const {
@@ -132,7 +136,8 @@ SmallVector<Coordinate> lowering::getRegisterCoordinates(Type tensor) {
   if (!isa<TensorType>(tensor))
     return {Coordinate()};
   const Layout &layout = getLayout(tensor);
-  return llvm::map_to_vector(llvm::seq(layout.getSize(Level::Register)), [&](int64_t index) { return layout.apply(Level::Register, index); });
+  return llvm::map_to_vector(llvm::seq(layout.getSize(Level::Register)),
+                             [&](int64_t index) { return layout.apply(Level::Register, index); });
 }
 
 Registers Thread::findInside(Type tensor, ArrayRef<int> axes) {
@@ -159,7 +164,7 @@ Registers Thread::findInside(Type tensor) {
 
 Registers Thread::findOwned(Type type) {
   if (!isa<TensorType>(type))
-    return {role.getElected() ? constant(1, 1) : (integer(warp) | lane).equals(0)};
+    return {isLeader()};
   Int first = constant(1, 1);
   for (const Digit &digit : getLayout(type).getDigitsAlong(Mode::kCopies))
     first = (integer(digit.level == Level::Lane ? lane : warp) / digit.weight % digit.size).equals(0) & first;
@@ -170,10 +175,50 @@ Value Thread::getSharedPointer(Value offset) {
   return LLVM::GEPOp::create(*this, shared.getType(), getI8Type(), shared, offset);
 }
 
-Int Thread::getSharedAddress(Value offset) { return integer(LLVM::PtrToIntOp::create(*this, getI32Type(), shared)) + offset; }
+Int Thread::getSharedAddress(Value offset) {
+  return integer(LLVM::PtrToIntOp::create(*this, getI32Type(), shared)) + offset;
+}
 
-Value Thread::elect() {
-  return role.getElected() ? Value(constant(1, 1)) : NVVM::ElectSyncOp::create(*this, getI1Type(), Value());
+Int Thread::isBelow(const Int &index, const Int &extent) {
+  auto widened = Value(index).getDefiningOp<arith::ExtSIOp>();
+  return widened ? integer(widened.getIn()).to(32).within(extent.to(32)) : index.within(extent);
+}
+
+Value Thread::isLeader() { return role.getElected() ? constant(1, 1) : (integer(warp) | lane).equals(0); }
+
+void Thread::syncNamed(Value barrier, int64_t warps) {
+  NVVM::BarrierOp::create(*this, Type(), barrier, constant(warps * kWarpLanes), nullptr, Value());
+}
+
+void Thread::repeat(Value first, Value stop, int64_t step, function_ref<void(Int)> body) {
+  // The pragma counts only at the very head of a loop, so the test goes to its foot.
+  when(integer(first) < stop, [&] {
+    auto emitBody = [&](OpBuilder &, Location, ValueRange index) {
+      assemble(R"(.pragma "nounroll";)", {}, {});
+      body(integer(index[0]));
+      Int next = integer(index[0]) + step;
+      scf::ConditionOp::create(*this, next < stop, Value(next));
+    };
+    scf::WhileOp::create(*this, first.getType(), first, emitBody,
+                         [&](OpBuilder &, Location, ValueRange next) { scf::YieldOp::create(*this, next); });
+  });
+}
+
+Value Thread::createVariable() {
+  // An alloca is promoted to a register only if it is in the first block.
+  InsertionGuard guard(*this);
+  setInsertionPointAfterValue(shared);
+  Value variable = LLVM::AllocaOp::create(*this, getType<LLVM::LLVMPointerType>(), getI32Type(), constant(1));
+  LLVM::StoreOp::create(*this, constant(0), variable);
+  return variable;
+}
+
+Int Thread::advance(Value variable, int64_t period) {
+  Int value = integer(LLVM::LoadOp::create(*this, getI32Type(), variable));
+  Int next = value + 1;
+  LLVM::StoreOp::create(*this, llvm::isPowerOf2_64(period) ? next % period : next.differs(period).select(next, 0),
+                        variable);
+  return value;
 }
 
 Value Thread::shuffle(NVVM::ShflKind kind, Value value, int64_t from) {
@@ -182,7 +227,8 @@ Value Thread::shuffle(NVVM::ShflKind kind, Value value, int64_t from) {
     Int high = half(integer(value) >> 32) << 32;
     return high | (half(integer(value)) & int64_t{UINT32_MAX});
   }
-  return NVVM::ShflOp::create(*this, value.getType(), constant(-1), value, constant(from), constant(kWarpLanes - 1), kind, UnitAttr());
+  return NVVM::ShflOp::create(*this, value.getType(), constant(-1), value, constant(from), constant(kWarpLanes - 1),
+                              kind, UnitAttr());
 }
 
 void Thread::syncWarp() {
@@ -191,13 +237,20 @@ void Thread::syncWarp() {
 }
 
 void Thread::fenceAsyncProxy() {
-  NVVM::FenceProxyOp::create(*this, NVVM::ProxyKind::async_shared, getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+  NVVM::FenceProxyOp::create(*this, NVVM::ProxyKind::async_shared,
+                             getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }
 
-void Thread::when(Value condition, function_ref<void()> body) {
-  auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
+void Thread::when(Value condition, function_ref<void()> body, function_ref<void()> otherwise) {
+  if (matchPattern(condition, m_One()))
+    return body();
+  auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/static_cast<bool>(otherwise));
   setInsertionPointToStart(branch.thenBlock());
   body();
+  if (otherwise) {
+    setInsertionPointToStart(branch.elseBlock());
+    otherwise();
+  }
   setInsertionPointAfter(branch);
 }
 
@@ -206,18 +259,21 @@ Registers Thread::assemble(const Twine &text, TypeRange results, ValueRange inpu
   for (Type type : results)
     constraints.push_back(("=" + getConstraint(type)).str());
   for (auto [index, input] : llvm::enumerate(inputs))
-    constraints.push_back(tied && index < results.size() ? std::to_string(index) : getConstraint(input.getType()).str());
+    constraints.push_back(tied && index < results.size() ? std::to_string(index)
+                                                         : getConstraint(input.getType()).str());
   if (effects == Effects::Some)
     constraints.emplace_back("~{memory}");
   SmallVector<Type> types(results);
   if (types.size() > 1)
     types = {LLVM::LLVMStructType::getLiteral(getContext(), types)};
-  auto op = LLVM::InlineAsmOp::create(*this, types, inputs, text.str(), llvm::join(constraints, ","), effects == Effects::Some,
-                                      /*is_align_stack=*/false, LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  auto op = LLVM::InlineAsmOp::create(
+      *this, types, inputs, text.str(), llvm::join(constraints, ","), effects == Effects::Some,
+      /*is_align_stack=*/false, LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
   if (results.size() <= 1)
     return op->getResults();
-  return llvm::map_to_vector(llvm::seq(std::ssize(results)),
-                             [&](int64_t index) -> Value { return LLVM::ExtractValueOp::create(*this, op.getRes(), index); });
+  return llvm::map_to_vector(llvm::seq(std::ssize(results)), [&](int64_t index) -> Value {
+    return LLVM::ExtractValueOp::create(*this, op.getRes(), index);
+  });
 }
 
 Registers Thread::pin(ValueRange values, const Twine &text) {

@@ -20,6 +20,8 @@ using Registers = SmallVector<Value>;
 
 constexpr StringLiteral kSharedSymbol = "attnc_shared";
 
+class Mailbox;
+
 class Thread : public ImplicitLocOpBuilder {
 public:
   /// `counterOffset` is the place in the workspace of this stage's counter of work items.
@@ -57,13 +59,30 @@ public:
   /// The same place as an i32, which is how PTX and wgmma descriptors take it.
   Int getSharedAddress(Value offset);
 
-  /// True in one lane of each warp that runs this role.
-  Value elect();
+  /// 0 <= index < extent, for i64 values and the extent of an array.
+  Int isBelow(const Int &index, const Int &extent);
+  /// Whether TMA can describe an array in this launch.
+  Value isDescribable(Value array) { return integer(parameters.getDescribable(array)).to(32).differs(0); }
+
+  /// True in one lane of each warp.
+  Value elect() { return NVVM::ElectSyncOp::create(*this, getI1Type(), Value()); }
+  /// True in the first of the threads that run this role.
+  Value isLeader();
+  void syncNamed(Value barrier, int64_t warps);
+
   Value shuffle(NVVM::ShflKind kind, Value value, int64_t lane);
   void syncWarp();
   /// Orders this thread's accesses to shared memory with those of TMA and wgmma.
   void fenceAsyncProxy();
-  void when(Value condition, function_ref<void()> body);
+  void when(Value condition, function_ref<void()> body, function_ref<void()> otherwise = {});
+
+  /// A loop that stays rolled.
+  void repeat(Value first, Value stop, int64_t step, function_ref<void(Int)> body);
+
+  /// An i32 of this thread's own, which starts at 0.
+  Value createVariable();
+  /// Gives a variable's value, and steps it modulo `period`.
+  Int advance(Value variable, int64_t period);
 
   enum class Effects : uint8_t { None, Some };
   /// Inline PTX, in which $0 and on are the results and then the inputs. With `tied`, the first inputs are read
@@ -76,12 +95,12 @@ public:
   Parameters parameters;
   int64_t counterOffset;
   warp::RoleOp role;
+  /// Of the role being emitted, if it loads by TMA.
+  Mailbox *mailbox = nullptr;
   /// The warp's number within its role, and the lane's within its warp.
   Value warp, lane;
 
 private:
-  
-
   DenseMap<Value, Registers> registers;
   Value shared;
 };
@@ -98,6 +117,14 @@ bool emitGlobalAccess(Thread &thread, Operation *op);
 bool emitMma(Thread &thread, Operation *op);
 bool emitShape(Thread &thread, Operation *op);
 bool emitSharedAccess(Thread &thread, Operation *op);
+
+// These take the offsets of mbarriers.
+void emitInit(Thread &thread, ArrayRef<int64_t> barriers, int64_t arrivals);
+void emitArrive(Thread &thread, Value barrier, Value condition, uint64_t bytes = 0);
+void emitWait(Thread &thread, Value barrier, Value parity);
+
+/// Loads from global memory if `condition` holds, and otherwise gives zero.
+Value emitLoad(Thread &thread, Type type, Value address, Value condition, Thread::Effects effects);
 
 /// Stores `value` at `address` in the state space `space`, if `condition` holds.
 void emitStore(Thread &thread, StringRef space, Value address, Value value, Value condition);

@@ -7,7 +7,7 @@
 
 #include "compiler/Analysis/Signature.h"
 #include "compiler/Conversion/Passes.h"
-#include "compiler/Conversion/WarpToLLVM/Thread.h"
+#include "compiler/Conversion/WarpToLLVM/Mailbox.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -35,28 +35,40 @@ constexpr int64_t kBlockRegisters = 65536;
 constexpr unsigned kSharedAlignment = 1024;
 constexpr int64_t kCounterBytes = 4;
 
-void emitRole(Thread &thread, RoleOp role, const Int &warp) {
+void emitRole(Thread &thread, RoleOp role, const Int &warp, Mailbox *mailbox) {
   auto first = static_cast<int64_t>(role.getFirst());
   auto count = static_cast<int64_t>(role.getWarps());
   if (std::optional<uint64_t> registers = role.getRegisters()) {
     bool more = std::cmp_greater(*registers, kBlockRegisters / kWarpLanes / role.getParentOp().getNumWarps());
-    NVVM::SetMaxRegisterOp::create(thread, *registers, more ? NVVM::SetMaxRegisterAction::increase : NVVM::SetMaxRegisterAction::decrease);
+    NVVM::SetMaxRegisterOp::create(thread, *registers,
+                                   more ? NVVM::SetMaxRegisterAction::increase : NVVM::SetMaxRegisterAction::decrease);
   }
   thread.role = role;
   thread.warp = warp - first;
-  Int runs = count % kGroupWarps == 0 ? thread.constant(1, 1) : thread.integer(thread.warp) < count;
-  thread.when(runs, [&] {
-    // Under any other test for one thread, ptxas wraps each TMA copy in a loop.
-    thread.when(role.getElected() ? NVVM::ElectSyncOp::create(thread, thread.getI1Type(), Value()) : Value(thread.constant(1, 1)), [&] {
-      thread.emit(*role.getBody());
-      // Shared memory must outlive the copies that read it.
-      if (role.walk([](CopyOutOp) { return WalkResult::interrupt(); }).wasInterrupted())
-        NVVM::CpAsyncBulkWaitGroupOp::create(thread, 0, thread.getUnitAttr());
-    });
-  });
+  thread.mailbox = mailbox;
+  auto emitBody = [&] {
+    thread.emit(*role.getBody());
+    // Shared memory must outlive the copies that read it.
+    if (holds<CopyOutOp>(role))
+      NVVM::CpAsyncBulkWaitGroupOp::create(thread, 0, thread.getUnitAttr());
+    if (mailbox)
+      thread.when(mailbox->isNeeded(), [&] { mailbox->close(); });
+  };
+  thread.when(
+      count % kGroupWarps == 0 ? thread.constant(1, 1) : thread.integer(thread.warp) < count,
+      // Under any other test for one thread, ptxas wraps each TMA copy in a loop.
+      [&] { thread.when(role.getElected() ? thread.elect() : Value(thread.constant(1, 1)), emitBody); },
+      [&] {
+        if (mailbox)
+          thread.when(mailbox->isNeeded(), [&] { mailbox->serve(); });
+      });
 }
 
 void emitRoles(Thread &thread, StageOp stage) {
+  std::optional<Mailbox> mailbox;
+  for (auto role : stage.getOps<RoleOp>())
+    if (holds<CopyInOp>(role))
+      mailbox.emplace(thread, role);
   NVVM::FenceMbarrierInitOp::create(thread);
   NVVM::Barrier0Op::create(thread);
   Int id = thread.integer(NVVM::ThreadIdXOp::create(thread, thread.getI32Type()));
@@ -67,22 +79,22 @@ void emitRoles(Thread &thread, StageOp stage) {
   for (auto role : stage.getOps<RoleOp>()) {
     // All the warps of a warpgroup must change their registers together.
     auto end = static_cast<int64_t>(llvm::alignTo(role.getFirst() + role.getWarps(), kGroupWarps));
-    auto branch = scf::IfOp::create(thread, (warp - static_cast<int64_t>(role.getFirst())).within(end - static_cast<int64_t>(role.getFirst())),
-                                    /*withElseRegion=*/true);
+    auto branch = scf::IfOp::create(
+        thread, (warp - static_cast<int64_t>(role.getFirst())).within(end - static_cast<int64_t>(role.getFirst())),
+        /*withElseRegion=*/true);
     thread.setInsertionPointToStart(branch.thenBlock());
-    emitRole(thread, role, warp);
+    emitRole(thread, role, warp, holds<CopyInOp>(role) ? &mailbox.value() : nullptr);
     thread.setInsertionPointToStart(branch.elseBlock());
   }
 }
 
 void emitStage(OpBuilder &builder, StageOp stage, StringRef name, int64_t counterOffset) {
-  auto function = LLVM::LLVMFuncOp::create(builder, stage.getLoc(), name, LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(), {}));
+  auto function = LLVM::LLVMFuncOp::create(builder, stage.getLoc(), name,
+                                           LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(), {}));
   Thread thread(function, counterOffset);
-  // An alloca is promoted to a register only if it is in the first block.
-  for (auto cursor : stage.getOps<CursorOp>())
-    thread.emit(cursor);
+
   for (Operation &op : *stage.getBody())
-    if (!isa<RoleOp, CursorOp>(op))
+    if (!isa<RoleOp>(op))
       thread.emit(&op);
   emitRoles(thread, stage);
   LLVM::ReturnOp::create(thread, ValueRange());
@@ -101,8 +113,9 @@ void emitStage(OpBuilder &builder, StageOp stage, StringRef name, int64_t counte
 
 LogicalResult emitKernel(attn::KernelOp kernel) {
   OpBuilder builder(kernel);
-  LLVM::GlobalOp::create(builder, kernel.getLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), 0), /*isConstant=*/false,
-                         LLVM::Linkage::External, kSharedSymbol, Attribute(), kSharedAlignment, /*addrSpace=*/3);
+  LLVM::GlobalOp::create(builder, kernel.getLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
+                         /*isConstant=*/false, LLVM::Linkage::External, kSharedSymbol, Attribute(), kSharedAlignment,
+                         /*addrSpace=*/3);
   // A name in the language may have any letters, and one in PTX may not.
   std::string prefix = "attnc_" + kernel.getSymName().str() + "_";
   std::ranges::replace_if(prefix, [](char letter) { return !llvm::isAlnum(letter); }, '_');
@@ -126,7 +139,8 @@ LogicalResult convertScalars(ModuleOp module) {
   MLIRContext *context = module.getContext();
   LLVMTypeConverter converter(context);
   RewritePatternSet patterns(context);
-  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) { return name == "math.tanh" || name == "math.erf"; }, 2);
+  populateMathPolynomialApproximationPatterns(
+      patterns, [](StringRef name) { return name == "math.tanh" || name == "math.erf"; }, 2);
   populateSCFToControlFlowConversionPatterns(patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
@@ -146,7 +160,8 @@ struct WarpToLLVMPass : attnc::impl::WarpToLLVMPassBase<WarpToLLVMPass> {
     auto kernels = getOperation().getOps<attn::KernelOp>();
     if (!llvm::hasSingleElement(kernels))
       emitError(getOperation().getLoc(), "an artifact holds exactly one kernel");
-    if (!llvm::hasSingleElement(kernels) || failed(emitKernel(*kernels.begin())) || failed(convertScalars(getOperation())))
+    if (!llvm::hasSingleElement(kernels) || failed(emitKernel(*kernels.begin())) ||
+        failed(convertScalars(getOperation())))
       signalPassFailure();
   }
 };

@@ -53,10 +53,10 @@ func.func @structure() {
     // CHECK: warp.role "producer" first 8 warps 1 attributes {elected, registers = 24 : i64} {
     warp.role "producer" first 8 warps 1 attributes {elected, registers = 24} {
       // CHECK-NEXT: %[[FIRST:.*]] = warp.next_item{{ *$}}
-      // CHECK-NEXT: %[[SECOND:.*]] = warp.next_item %[[FIRST]]
+      // CHECK-NEXT: %[[SECOND:.*]] = warp.next_item after %[[FIRST]]
       // CHECK-NEXT: warp.agreed 3, %[[SECOND]] : i64
       %first = warp.next_item
-      %second = warp.next_item %first
+      %second = warp.next_item after %first
       %count = warp.agreed 3, %second : i64
     }
   }

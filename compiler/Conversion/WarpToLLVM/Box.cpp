@@ -1,0 +1,62 @@
+//===- Box.cpp - The part of an array that one copy moves -----------------===//
+
+#include "compiler/Conversion/WarpToLLVM/Box.h"
+
+using namespace attnc;
+using namespace attnc::lowering;
+using namespace attnc::warp;
+
+static Int getExtent(Thread &thread, Value array, size_t axis) {
+  return thread.getHostValue(cast<attn::ArrayType>(array.getType()).getExtent(axis));
+}
+
+void Box::locate(ValueRange origin, const Int &skipped) {
+  // Truncation must not bring an index back in range, and an empty axis has size 1 in the map.
+  for (auto [axis, value] : llvm::enumerate(origin))
+    indices.push_back(thread.isBelow(thread.scalar(value), getExtent(thread, array, axis))
+                          .select(thread.scalar(value).to(32), attn::kMaxExtent));
+  indices[rowAxis] = indices[rowAxis] + skipped;
+}
+
+Int Box::countRows() const {
+  Int end = getExtent(thread, array, rowAxis);
+  if (limit)
+    end = thread.scalar(limit).clamp(0, end);
+  return (end.to(32) - indices[rowAxis]).clamp(0, rows);
+}
+
+Value Box::getMap() const {
+  return thread.parameters.getTensorMap(array, rowAxis, rows, buffer.getSwizzle(), limit != nullptr);
+}
+
+Registers Box::getCoordinates(int64_t column) const {
+  Registers coordinates(indices.begin(), indices.end());
+  coordinates.back() = indices.back() + column;
+  if (limit) {
+    // lib/runtime/TensorMap.cpp explains this.
+    Int length = countRows();
+    coordinates[rowAxis] = -length + rows;
+    coordinates.insert(coordinates.begin(), indices[rowAxis] + length);
+  }
+  return llvm::to_vector(llvm::reverse(coordinates));
+}
+
+Window lowering::getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef<Int> indices, const Int &rows) {
+  auto stride = [&](size_t axis) { return thread.integer(thread.parameters.getStride(array, axis)); };
+  Int offset = thread.constant(0, 64);
+  Int inside = rows;
+  for (auto [axis, index] : llvm::enumerate(indices)) {
+    offset = index.to(64) * stride(axis) + offset;
+    inside = (index < attn::kMaxExtent).select(inside, 0);
+  }
+  int64_t bytes = llvm::divideCeil(cast<attn::ArrayType>(array.getType()).getElementType().getIntOrFloatBitWidth(), 8);
+  size_t last = indices.size() - 1;
+  return {offset * bytes + thread.parameters.getAddress(array), stride(rowAxis), stride(last), inside,
+          getExtent(thread, array, last).to(32) - indices.back()};
+}
+
+Int lowering::getSwizzledOffset(BufferType like, const Int &height, const Int &row, const Int &column) {
+  int64_t width = like.getSwizzle();
+  Int byte = column * like.getElementBytes();
+  return byte / width * height * width + swizzle(row * width + byte % width, width);
+}

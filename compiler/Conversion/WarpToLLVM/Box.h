@@ -1,0 +1,57 @@
+//===- Box.h - The part of an array that one copy moves ---------*- C++ -*-===//
+
+#ifndef ATTNC_COMPILER_CONVERSION_WARPTOLLVM_BOX_H
+#define ATTNC_COMPILER_CONVERSION_WARPTOLLVM_BOX_H
+
+#include "compiler/Conversion/WarpToLLVM/Thread.h"
+
+namespace attnc::lowering {
+
+/// A matrix in global memory: its address, its strides in elements, and how many rows and columns are inside its array.
+struct Window {
+  Int address, rowStride, columnStride, rows, columns;
+
+  Int at(const Int &row, const Int &column, int64_t elementBytes) const {
+    return address + (row.to(64) * rowStride + column.to(64) * columnStride) * elementBytes;
+  }
+};
+
+/// `indices` are those of a box, and `rows` its valid rows.
+Window getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef<Int> indices, const Int &rows);
+
+/// The offset of an element within a swizzled buffer of `height` rows.
+Int getSwizzledOffset(warp::BufferType like, const Int &height, const Int &row, const Int &column);
+
+class Box {
+public:
+  /// The `rows` rows that start `skipped` rows after the origin of a `warp.copy_in` or `warp.copy_out`.
+  template <typename Op>
+  Box(Thread &thread, Op op, warp::BufferType buffer, int64_t rows, const Int &skipped)
+      : thread(thread), array(op.getArray()), buffer(buffer), rowAxis(op.getRowAxis()), rows(rows),
+        limit(op.getLimit()) {
+    locate(op.getOrigin(), skipped);
+  }
+
+  Value getMap() const;
+  /// Of the panel that starts at `column`, innermost first.
+  Registers getCoordinates(int64_t column) const;
+  /// Before the limit and the end of the array.
+  Int countRows() const;
+
+  /// In i32. One that is out of range is at least 2^30.
+  SmallVector<Int> indices;
+
+private:
+  void locate(ValueRange origin, const Int &skipped);
+
+  Thread &thread;
+  Value array;
+  warp::BufferType buffer;
+  size_t rowAxis;
+  int64_t rows;
+  Value limit;
+};
+
+} // namespace attnc::lowering
+
+#endif // ATTNC_COMPILER_CONVERSION_WARPTOLLVM_BOX_H
