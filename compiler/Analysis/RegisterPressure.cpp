@@ -20,7 +20,7 @@ bool isTransient(Value value) {
   if (!op || !(op->hasTrait<OpTrait::Elementwise>() || isa<attn::GatherOp>(op)))
     return false;
   return llvm::none_of(value.getUsers(), [](Operation *user) {
-    return user->hasTrait<OpTrait::IsTerminator>() || isa<MmaOp, PinOp, scf::ForOp>(user);
+    return user->hasTrait<OpTrait::IsTerminator>() || isa<MmaOp, scf::ForOp>(user);
   });
 }
 

@@ -227,7 +227,7 @@ private:
 /// Makes the dots of one block asynchronous.
 class Retirement {
 public:
-  Retirement(Block &block, bool hold) : block(block), hold(hold) {}
+  explicit Retirement(Block &block) : block(block) {}
 
   void run() {
     for (Operation &op : llvm::make_early_inc_range(block)) {
@@ -281,33 +281,12 @@ private:
     return first;
   }
 
-  /// ptxas moves a wait up as far as it can, and so above the arithmetic that was to hide it. Waiting again for a
-  /// buffer that is already full makes a block boundary, which it does not cross.
-  void holdBack(OpBuilder &builder, Operation *from) {
-    SmallVector<OpOperand *> uses;
-    for (Operation *op = from; op; op = op->getNextNode())
-      for (OpOperand &use : op->getOpOperands())
-        if (Operation *source = use.get().getDefiningOp(); source && source->getBlock() == &block &&
-                                                           source->isBeforeInBlock(from) &&
-                                                           isa<TensorType>(use.get().getType()) && !isa<MmaOp>(source))
-          uses.push_back(&use);
-    if (uses.empty() || flying.back().releases.empty())
-      return;
-    auto values = llvm::map_to_vector(uses, [](OpOperand *use) { return use->get(); });
-    auto pin = PinOp::create(builder, from->getLoc(), TypeRange(ValueRange(values)), values);
-    for (auto [use, pinned] : llvm::zip(uses, pin.getResults()))
-      use->set(pinned);
-    Operation *release = flying.back().releases.front();
-    AwaitOp::create(builder, release->getLoc(), release->getOperand(0), release->getOperand(1));
-  }
-
   void retireBefore(Operation *op, size_t count) {
     if (count == 0)
       return;
     bool endsLoop = isa<scf::YieldOp>(op) && isa<scf::ForOp>(block.getParentOp());
     OpBuilder builder(endsLoop ? sinkConversions(op) : op);
-    if (endsLoop && hold)
-      holdBack(builder, &*builder.getInsertionPoint());
+
     MutableArrayRef<Flight> landed = MutableArrayRef(flying).take_front(count);
     SmallVector<Value> values;
     for (Flight &flight : landed) {
@@ -325,7 +304,7 @@ private:
   }
 
   Block &block;
-  bool hold;
+
   SmallVector<Flight> flying;
 };
 
@@ -356,7 +335,7 @@ int attnc::overlapDots(StageOp stage) {
       auto builder = OpBuilder::atBlockBegin(role.getBody());
       PassBatonOp::create(builder, role.getLoc(), /*initial=*/true);
     }
-    role.walk([&](Block *block) { Retirement(*block, schedule.getHold()).run(); });
+    role.walk([&](Block *block) { Retirement(*block).run(); });
   }
   return rotated;
 }

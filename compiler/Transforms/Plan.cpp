@@ -23,21 +23,9 @@ using namespace attnc::warp;
 
 namespace {
 /// In the order of the attribute's parameters.
-enum Field : uint8_t {
-  Warpgroups,
-  Stages,
-  Outer,
-  Resident,
-  Overlap,
-  Pingpong,
-  Hold,
-  Staging,
-  Balance,
-  Shallow,
-  NumFields
-};
-constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages", "outer",   "resident", "overlap",
-                                                              "pingpong",   "hold",   "staging", "balance",  "shallow"};
+enum Field : uint8_t { Warpgroups, Stages, Outer, Resident, Overlap, Pingpong, Staging, Balance, Shallow, NumFields };
+constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages",  "outer",   "resident", "overlap",
+                                                              "pingpong",   "staging", "balance", "shallow"};
 using Fields = std::array<int, NumFields>;
 using Pins = std::array<std::optional<int>, NumFields>;
 
@@ -63,7 +51,7 @@ FailureOr<Pins> parsePins(StringRef text, Location loc) {
     if (value.trim().getAsInteger(10, number))
       return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
     auto index = static_cast<Field>(field - kFieldNames.begin());
-    if (llvm::is_contained({Resident, Overlap, Pingpong, Hold, Balance}, index) && number != 0 && number != 1)
+    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance}, index) && number != 0 && number != 1)
       return emitError(loc) << "the schedule's field '" << *field << "' is 0 or 1, not " << number;
     pins[index] = number;
   }
@@ -89,8 +77,9 @@ public:
   Planner(attn::GridOp grid, const Pins &pins) : grid(grid), pins(pins) {}
 
   LogicalResult run() {
-    fields = {chooseWarpgroups(), 2, 1, 1, 1, 1, 1, 1, findUnevenAxis(grid).has_value()};
-    fields[Hold] = 0;
+    int warpgroups = pins[Warpgroups].value_or(chooseWarpgroups());
+    // Two warpgroups fall into turns by themselves. With three, the baton measured 7% faster.
+    fields = {warpgroups, 2, 1, 1, 1, warpgroups > 2, 1, findUnevenAxis(grid).has_value()};
     FailureOr<Trial> best = fitRegisters();
     if (failed(best))
       return failure();
@@ -142,19 +131,6 @@ private:
     return rows > kMmaRows ? 2 : 1;
   }
 
-  /// The tensor cores do 128 multiply-adds in the time of one transcendental function.
-  bool isBoundByArithmetic() {
-    int64_t products = 0;
-    int64_t functions = 0;
-    grid.walk([&](Operation *op) {
-      if (auto dot = dyn_cast<attn::DotOp>(op))
-        products += dot.getType().getNumElements() * attn::getShape(dot.getLhs())[1];
-      else if (isa<math::ExpOp, math::Exp2Op, math::TanhOp>(op))
-        functions += ShapedType::getNumElements(attn::getShape(op->getResult(0)));
-    });
-    return 128 * functions >= products;
-  }
-
   /// Gives up residency, then overlap, until nothing spills.
   FailureOr<Trial> fitRegisters() {
     FailureOr<Trial> trial;
@@ -174,10 +150,9 @@ private:
     auto get = [&](Field field) { return pins[field].value_or(fields[field]); };
     bool overlap = pins[Overlap].value_or(fields[Overlap] && get(Stages) > 1);
     bool pingpong = pins[Pingpong].value_or(fields[Pingpong] && overlap && get(Warpgroups) > 1);
-    Trial trial{attn::ScheduleAttr::getChecked([&] { return emitError(grid.getLoc(), "in the schedule, "); },
-                                               grid.getContext(), get(Warpgroups), get(Stages), get(Outer),
-                                               get(Resident) != 0, overlap, pingpong, get(Hold) != 0, get(Staging),
-                                               get(Balance) != 0, get(Shallow))};
+    Trial trial{attn::ScheduleAttr::getChecked(
+        [&] { return emitError(grid.getLoc(), "in the schedule, "); }, grid.getContext(), get(Warpgroups), get(Stages),
+        get(Outer), get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) != 0, get(Shallow))};
     if (!trial.schedule)
       return failure();
     ScopedDiagnosticHandler quiet(grid.getContext(), [](Diagnostic &diagnostic) {

@@ -72,13 +72,12 @@ def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
     - `resident`: keep loop-invariant left operands in registers.
     - `overlap`: run a loop's last dots under the next iteration's arithmetic.
     - `pingpong`: warpgroups take turns to issue their dots.
-    - `hold`: stop the assembler from moving a wait above the arithmetic it hides.
     - `staging`: panels of shared memory through which each warp stores a tile.
     - `balance`: hand out work by an atomic counter, not by a fixed stride.
     - `shallow`: how many of the rings in loops have one buffer fewer than `stages`.
   }];
   let parameters = (ins "int":$warpgroups, "int":$stages, "int":$outer, "bool":$resident, "bool":$overlap,
-                        "bool":$pingpong, "bool":$hold, "int":$staging, "bool":$balance,
+                        "bool":$pingpong, "int":$staging, "bool":$balance,
                         DefaultValuedParameter<"int", "0">:$shallow);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;

@@ -299,13 +299,6 @@ def Warp_RetireOp : Warp_Op<"retire", [AllTypesMatch<["values", "results"]>]> {
   let assemblyFormat = "$pending (`,` $values^ `:` type($values))? attr-dict";
 }
 
-def Warp_PinOp : Warp_Op<"pin", [AllTypesMatch<["values", "results"]>]> {
-  let summary = "Gives its operands back, and makes sure that they are computed by here";
-  let arguments = (ins Variadic<Warp_Tensor>:$values);
-  let results = (outs Variadic<Warp_Tensor>:$results);
-  let assemblyFormat = "$values attr-dict `:` type($values)";
-}
-
 def Warp_FoldOp : Warp_Op<"fold", [Pure, SameOperandsAndResultElementType]> {
   let summary = "Reduces along an axis as far as one thread or one warp can";
   let description = [{ The axis keeps one element for each thread or warp that had a part of it. }];

@@ -125,17 +125,6 @@ Registers emitDot(Thread &thread, MmaOp op) {
   return op.getAsync() ? sums : retire(thread, 0, sums);
 }
 
-/// Only a register of 32 bits is worth pinning, and each is pinned once.
-Registers emitPin(Thread &thread, PinOp op) {
-  Registers registers = thread.getRegisters(op.getValues());
-  SetVector<Value> distinct;
-  for (Value value : registers)
-    if (value.getType().getIntOrFloatBitWidth() == 32)
-      distinct.insert(value);
-  IRMapping pinned;
-  pinned.map(distinct, thread.pin(distinct.getArrayRef()));
-  return llvm::map_to_vector(registers, [&](Value value) { return pinned.lookupOrDefault(value); });
-}
 } // namespace
 
 bool lowering::emitMma(Thread &thread, Operation *op) {
@@ -143,7 +132,6 @@ bool lowering::emitMma(Thread &thread, Operation *op) {
     thread.setRegisters(op->getResults(), emitDot(thread, mma));
   else if (auto wait = dyn_cast<RetireOp>(op))
     thread.setRegisters(op->getResults(), retire(thread, wait.getPending(), thread.getRegisters(wait.getValues())));
-  else if (auto pin = dyn_cast<PinOp>(op))
-    thread.setRegisters(op->getResults(), emitPin(thread, pin));
-  return isa<MmaOp, RetireOp, PinOp>(op);
+
+  return isa<MmaOp, RetireOp>(op);
 }

@@ -1,7 +1,7 @@
 // RUN: attnc-opt %s --warp-allocate-shared --split-input-file --verify-diagnostics | FileCheck %s
 
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
-                           hold = false, staging = 1, balance = false>
+                           staging = 1, balance = false>
 
 // CHECK-LABEL: func @widest_alignment_first
 func.func @widest_alignment_first() {
@@ -45,7 +45,7 @@ func.func @exactly_full() {
 // -----
 
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
-                           hold = false, staging = 1, balance = false>
+                           staging = 1, balance = false>
 
 // expected-error @below {{this stage needs 232456 bytes of shared memory, but a block has 232448}}
 warp.stage 1 #schedule {

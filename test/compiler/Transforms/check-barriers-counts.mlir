@@ -2,7 +2,7 @@
 // RUN: attnc-opt %s --warp-check-barriers --verify-diagnostics
 
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
-                           hold = false, staging = 1, balance = false>
+                           staging = 1, balance = false>
 !array = !attn.array<["M", 64], f16>
 !buffer = !warp.buffer<[64, 64], f16, swizzle 128>
 

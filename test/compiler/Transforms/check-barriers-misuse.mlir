@@ -5,7 +5,7 @@
 
 //--- aliases.mlir
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
-                           hold = false, staging = 1, balance = false>
+                           staging = 1, balance = false>
 #accumulator = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 !buffer = !warp.buffer<[64, 64], f16, swizzle 128>
 !operand = tensor<64x64xf16, #accumulator>

@@ -4,7 +4,7 @@
 // RUN: sed 's/ring<3 of/ring<1 of/' %s | attnc-opt --warp-lower-rings --warp-check-barriers
 
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
-                           hold = false, staging = 1, balance = false>
+                           staging = 1, balance = false>
 #accumulator = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 !array = !attn.array<["M", 64], f16>
 !buffer = !warp.buffer<[64, 64], f16, swizzle 128>

@@ -28,34 +28,34 @@
 // -----
 
 // expected-error @below {{warpgroups must be 1, 2 or 3, but is 0}}
-#schedule = #attn.schedule<warpgroups = 0, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false, hold = false, staging = 1, balance = false>
+#schedule = #attn.schedule<warpgroups = 0, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false, staging = 1, balance = false>
 
 // -----
 
 // expected-error @below {{stages must be between 1 and 8, but is 9}}
-#schedule = #attn.schedule<warpgroups = 1, stages = 9, outer = 1, resident = false, overlap = false, pingpong = false, hold = false, staging = 1, balance = false>
+#schedule = #attn.schedule<warpgroups = 1, stages = 9, outer = 1, resident = false, overlap = false, pingpong = false, staging = 1, balance = false>
 
 // -----
 
 // expected-error @below {{outer must be between 1 and 8, but is 0}}
-#schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 0, resident = false, overlap = false, pingpong = false, hold = false, staging = 1, balance = false>
+#schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 0, resident = false, overlap = false, pingpong = false, staging = 1, balance = false>
 
 // -----
 
 // expected-error @below {{staging must be between 1 and 8, but is 0}}
-#schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false, hold = false, staging = 0, balance = false>
+#schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false, staging = 0, balance = false>
 
 // -----
 
 // expected-error @below {{overlap needs at least 2 stages}}
-#schedule = #attn.schedule<warpgroups = 1, stages = 1, outer = 1, resident = false, overlap = true, pingpong = false, hold = false, staging = 1, balance = false>
+#schedule = #attn.schedule<warpgroups = 1, stages = 1, outer = 1, resident = false, overlap = true, pingpong = false, staging = 1, balance = false>
 
 // -----
 
 // expected-error @below {{pingpong needs at least 2 warpgroups}}
-#schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = true, pingpong = true, hold = false, staging = 1, balance = false>
+#schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = true, pingpong = true, staging = 1, balance = false>
 
 // -----
 
 // expected-error @below {{shallow must not be negative, and needs at least 2 stages}}
-#schedule = #attn.schedule<warpgroups = 1, stages = 1, outer = 1, resident = false, overlap = false, pingpong = false, hold = false, staging = 1, balance = false, shallow = 1>
+#schedule = #attn.schedule<warpgroups = 1, stages = 1, outer = 1, resident = false, overlap = false, pingpong = false, staging = 1, balance = false, shallow = 1>

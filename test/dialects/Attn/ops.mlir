@@ -29,9 +29,9 @@ attn.kernel @structure [#attn.parameter<"x", !attn.array<["N"], f32>>, #attn.par
     attn.print ["done"]
   }
   // CHECK: attn.grid(%[[N]]) attributes {schedule = #attn.schedule<warpgroups = 2, stages = 3, outer = 1,
-  // CHECK-SAME: resident = true, overlap = true, pingpong = false, hold = true, staging = 4, balance = false
+  // CHECK-SAME: resident = true, overlap = true, pingpong = false, staging = 4, balance = false
   attn.grid(%n) attributes {schedule = #attn.schedule<warpgroups = 2, stages = 3, outer = 1, resident = true,
-      overlap = true, pingpong = false, hold = true, staging = 4, balance = false>} {
+      overlap = true, pingpong = false, staging = 4, balance = false>} {
   ^bb0(%i: i64):
   }
 }

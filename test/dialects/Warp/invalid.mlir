@@ -2,7 +2,7 @@
 // RUN: attnc-opt %s --verify-diagnostics
 
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
-                           hold = false, staging = 1, balance = false>
+                           staging = 1, balance = false>
 #accumulator = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 #blocked = #warp.layout<2, [(2, 1, 32), (16, 0, 4)], [(32, 1, 1)], [(4, 0, 1)]>
 !array = !attn.array<["M", 64], f16>

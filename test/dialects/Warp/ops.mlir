@@ -3,7 +3,7 @@
 // RUN: attnc-opt %s --mlir-print-op-generic | attnc-opt | FileCheck %s
 
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
-                           hold = false, staging = 1, balance = false>
+                           staging = 1, balance = false>
 // CHECK-DAG: #[[$ACC:.*]] = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 #accumulator = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 // CHECK-DAG: #[[$LANES:.*]] = #warp.layout<2, [(2, 0, 8)], [(4, 1, 1), (8, 0, 1)], [(4, 0, 16)]>
@@ -135,8 +135,6 @@ func.func @computation(%p: !operand, %b: !buffer) {
   warp.retire 1
   // CHECK: %[[DONE:.*]] = warp.retire 0, %[[FLYING]] : tensor<64x64xf32, #[[$ACC]]>
   %done = warp.retire 0, %flying : !sum
-  // CHECK: warp.pin %[[DONE]], %[[P]] : tensor<64x64xf32, #[[$ACC]]>, tensor<64x64xf16, #[[$ACC]]>
-  %pinned:2 = warp.pin %done, %p : !sum, !operand
   // CHECK: warp.fold sum %[[DONE]] along 1 within thread : {{.*}} -> tensor<64x4xf32, #[[$LANES]]>
   %partial = warp.fold sum %done along 1 within thread : !sum -> tensor<64x4xf32, #lanes>
   // CHECK: warp.fold max %[[DONE]] along 1 within warp : {{.*}} -> tensor<64x1xf32, #[[$ROWS]]>
