@@ -45,11 +45,17 @@ DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
       fields.set("default", describeDefault(parameter.getFallback()));
     arguments.push_back(builder.getDictionaryAttr(fields));
   }
+  llvm::SetVector<Attribute> scratch;
+  kernel.walk([&](attn::ScratchOp op) {
+    scratch.insert(builder.getDictionaryAttr({{"name", op.getNameAttr()}, {"shape", op.getType().getDims()},
+        {"type", builder.getStringAttr(attn::getTypeName(op.getType().getElementType()))}, {"zero", builder.getBoolAttr(op.getZero())}}));
+  });
   SmallVector<Attribute> requirements;
   for (auto requirement : kernel.getRequirements().getAsRange<attn::RequirementAttr>())
     requirements.push_back(
         builder.getDictionaryAttr({{"condition", requirement.getCondition()}, {"message", requirement.getMessage()}}));
   return builder.getDictionaryAttr({{"kernel", kernel.getSymNameAttr()},
                                     {"arguments", builder.getArrayAttr(arguments)},
-                                    {"requirements", builder.getArrayAttr(requirements)}});
+                                    {"scratch", builder.getArrayAttr(scratch.getArrayRef())},
+ {"requirements", builder.getArrayAttr(requirements)}});
 }

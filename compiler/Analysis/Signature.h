@@ -10,7 +10,7 @@ namespace attnc {
 /// The names of the arrays that ops within `root` write.
 DenseSet<StringAttr> findWrittenArrays(Operation *root);
 
-/// The fields "kernel", "arguments" and "requirements" of a manifest.
+/// The fields "kernel", "arguments", "scratch" and "requirements" of a manifest.
 DictionaryAttr describeSignature(attn::KernelOp kernel);
 
 } // namespace attnc

@@ -201,7 +201,7 @@ private:
       return {std::move(*result)};
     Tiles results;
     TypeSwitch<Operation *>(op)
-        .Case([](attn::TileOp) {})
+        .Case<attn::TileOp, attn::ScratchOp>([](auto) {})
         .Case([&](attn::ArgumentOp op) { results = {getArgument(op)}; })
         .Case([&](attn::SizeOp op) {
           auto name = dyn_cast<StringAttr>(op.getExtent());

@@ -15,6 +15,7 @@ struct Array {
 
 /// The arguments of a call, by name. They must fit the kernel's signature.
 struct Inputs {
+  /// Scratch arrays too.
   llvm::StringMap<Array> arrays;
   /// Run-time sizes too.
   llvm::StringMap<int64_t> integers;

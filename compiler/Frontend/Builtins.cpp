@@ -26,12 +26,23 @@ Object tiles(Call &call) {
   if (!call[1].is<None>())
     bounds.push_back(call[1]);
   if (bounds.size() != 2 && bounds.size() != 3)
-    emit.fail("al.tiles takes (n, size) or (start, stop, size)");
+    emit.fail("al." + call.name + " takes (n, size) or (start, stop, size)");
   int64_t size = emit.toShape(Tuple{bounds.back()})[0];
   if (size % kTileMultiple != 0)
     emit.fail("a tile's size must be a multiple of 16, but is " + Twine(size));
   Value start = bounds.size() == 2 ? emit.integer(0) : emit.toIndex(bounds[0], "the start").max(0);
   return Tiles{{start, emit.toIndex(bounds[bounds.size() - 2], "the end"), size}};
+}
+
+Object tile(Call &call) {
+  Tile first = tiles(call).get<Tiles>().first;
+  first.start = call.emit.integer(first.start).min(call.emit.integer(first.limit).max(0));
+  return first;
+}
+
+Object scratch(Call &call) {
+  return call.interpreter.getKernel().allocateScratch(call[0].is<Tuple>() ? call[0].get<Tuple>() : Tuple{call[0]},
+      call.emit.expect<Type>(call[1], "a type such as al.f32"), !call[2].is<None>() && call.emit.expect<bool>(call[2], "True or False"));
 }
 
 Object range(Call &call) {
@@ -225,7 +236,9 @@ Names frontend::getLanguageNames(MLIRContext *context) {
     names[spell(type)] = type;
   const Builtin own[] = {{"grid", "*", grid},
                          {"tiles", "* size?", tiles},
-                         {"visible", "f * order?", visible},
+                         {"tile", "* size?", tile},
+ {"scratch", "shape dtype zero?", scratch},
+ {"visible", "f * order?", visible},
                          {"range", "*", range},
                          {"static_range", "*", range},
                          {"load", "ref mask? other?", load},

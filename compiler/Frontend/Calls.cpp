@@ -53,8 +53,13 @@ Object Interpreter::evaluateCall(const Expr &expr) {
   }
   if (builtin)
     return callBuiltin(*builtin, std::move(arguments));
-  if (const auto *function = callee.as<Function>())
-    return callFunction(*function, arguments);
+  if (const auto *function = callee.as<Function>()) {
+    Names lengths = frame->lengths;
+    for (auto &[name, length] : lengths)
+      if (auto own = frame->locals.find(name); own != frame->locals.end())
+        length = own->second;
+    return callFunction(*function, arguments, lengths);
+  }
   if (const auto *generic = callee.as<Kernel>())
     return specialize(*generic, arguments);
   emit.fail(callee.describe() + " cannot be called");
@@ -80,7 +85,7 @@ Object Interpreter::callFunction(const Function &function, const Arguments &argu
   SmallVector<std::optional<Object>> given = match(emit, definition.name, names, arguments);
 
   Location site = emit.getLoc();
-  Frame callee{function.module, {}, site};
+  Frame callee{function.module, {}, site, offered};
   llvm::SaveAndRestore enter(frame, &callee);
   llvm::SaveAndRestore outsideLoops(loops, 0U);
   for (auto [parameter, value] : llvm::zip(definition.parameters, given)) {

@@ -33,6 +33,8 @@ struct Frame {
   Names locals;
   /// Where it was called.
   LocationAttr caller;
+  /// The `q_len` and `kv_len` on offer, within a mask, bias or score function.
+  Names lengths;
 };
 
 class Interpreter {
@@ -78,7 +80,7 @@ private:
   // Calls.cpp
   Object evaluateCall(const Expr &expr);
   Object callBuiltin(const Builtin &builtin, Arguments arguments);
-  Object callFunction(const Function &function, const Arguments &arguments, const Names &offered = {});
+  Object callFunction(const Function &function, const Arguments &arguments, const Names &offered);
   Object specialize(Kernel kernel, const Arguments &arguments);
 
   // Statements.cpp

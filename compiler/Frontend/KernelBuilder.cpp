@@ -208,6 +208,19 @@ void KernelBuilder::require(const Object &condition, StringRef message) {
   requirements.push_back(attn::RequirementAttr::get(emit.getContext(), expression, emit.getStringAttr(message)));
 }
 
+Object KernelBuilder::allocateScratch(const Tuple &shape, Type element, bool zero) {
+  if (!isa<attn::KernelOp>(emit.getBlock()->getParentOp()))
+    emit.fail("al.scratch is allocated once for each launch, so it cannot be under a loop or a run-time condition");
+  SmallVector<Value> extents;
+  SmallVector<Attribute> dims;
+  for (const Object &size : shape) {
+    extents.push_back(emit.toIndex(size, "a size").max(0));
+    if (!dims.emplace_back(getHostExpression(extents.back())))
+      emit.fail("the shape of al.scratch must be computed from sizes and integer arguments");
+  }
+  return referTo(cast<TypedValue<attn::ArrayType>>(createScratch(emit, emit.getLoc(), op, dims, element, zero)), extents);
+}
+
 void KernelBuilder::checkSettings() {
   auto check = [&](const std::string &name, Location loc, bool mayBeArgument) {
     if (consumed.contains(name) || (mayBeArgument && arguments.contains(name)))

@@ -25,6 +25,7 @@ public:
   Object bind(Interpreter &interpreter, const Parameter &parameter);
 
   void require(const Object &condition, StringRef message);
+  Object allocateScratch(const Tuple &shape, Type element, bool zero);
 
 private:
   struct Argument {

@@ -103,7 +103,8 @@ Type attn::getLoadedType(ArrayType array) {
   return element.isInteger() ? IntegerType::get(array.getContext(), element.getIntOrFloatBitWidth()) : element;
 }
 
-StringAttr attn::getArrayName(Value array) { return array.getDefiningOp<ArgumentOp>().getNameAttr(); }
+StringAttr attn::getArrayName(Value array) { auto scratch = array.getDefiningOp<ScratchOp>();
+ return scratch ? scratch.getNameAttr() : array.getDefiningOp<ArgumentOp>().getNameAttr(); }
 
 std::string attn::getTypeName(Type element) {
   if (element.isInteger(1))

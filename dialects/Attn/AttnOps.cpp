@@ -31,7 +31,7 @@ static LogicalResult verifyAxis(Operation *op, uint64_t axis, Type type) {
 }
 
 static LogicalResult verifyAccess(Operation *op, TypedValue<ArrayType> array, size_t subscripts, Type data) {
-  if (!array.getDefiningOp<ArgumentOp>())
+  if (!isa_and_nonnull<ArgumentOp, ScratchOp>(array.getDefiningOp()))
     return op->emitOpError("expects its array to come from attn.argument");
   if (subscripts != array.getType().getRank())
     return op->emitOpError() << "has " << subscripts << " subscripts for an array of rank "

@@ -53,7 +53,7 @@ Type getLoadedType(ArrayType array);
 /// An element type as the language and the manifest spell it.
 std::string getTypeName(Type element);
 
-/// The name of the parameter that an array value is.
+/// The name of the parameter or scratch array that an array value is.
 StringAttr getArrayName(Value array);
 
 int64_t floorDivide(int64_t lhs, int64_t rhs);

@@ -49,6 +49,21 @@ def Attn_ArgumentOp : Attn_Op<"argument", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Attn_ScratchOp : Attn_Op<"scratch", [Pure]> {
+  let summary = "An array in the launch's workspace";
+  let description = [{
+    Ops with one name give one array. It starts as zeros with `zero`, and
+    otherwise holds anything.
+
+    ```mlir
+    %counts = attn.scratch "scratch.0" zero : <["B"], i32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, UnitAttr:$zero);
+  let results = (outs Attn_ArrayType:$result);
+  let assemblyFormat = "$name (`zero` $zero^)? attr-dict `:` type($result)";
+}
+
 def Attn_SizeOp : Attn_Op<"size", [Pure, InferRanges]> {
   let summary = "The extent of a dimension, between 0 and 2^30";
   let arguments = (ins AnyAttr:$extent);

@@ -20,6 +20,15 @@ Value attnc::createFloat(OpBuilder &builder, Location loc, Type type, double val
   return createConstant(builder, loc, type, FloatAttr::get(getElementTypeOrSelf(type), value));
 }
 
+Value attnc::createScratch(OpBuilder &builder, Location loc, attn::KernelOp kernel, ArrayRef<Attribute> dims, Type element, bool zero) {
+  DenseSet<StringAttr> taken;
+  kernel.walk([&](attn::ScratchOp op) { taken.insert(op.getNameAttr()); });
+  StringAttr name;
+  for (size_t number = taken.size(); !name || taken.contains(name); ++number)
+    name = builder.getStringAttr("scratch." + Twine(number));
+  return attn::ScratchOp::create(builder, loc, builder.getType<attn::ArrayType>(builder.getArrayAttr(dims), element), name.getValue(), zero);
+}
+
 Value attnc::createBroadcast(OpBuilder &builder, Location loc, Value source, ArrayRef<int64_t> shape,
                              ArrayRef<int64_t> axes) {
   if (attn::getShape(source) == shape)

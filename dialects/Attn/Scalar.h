@@ -11,6 +11,9 @@ namespace attnc {
 Value createInteger(OpBuilder &builder, Location loc, Type type, int64_t value);
 Value createFloat(OpBuilder &builder, Location loc, Type type, double value);
 
+/// A scratch array whose name no other in `kernel` has. `dims` are host expressions.
+Value createScratch(OpBuilder &builder, Location loc, attn::KernelOp kernel, ArrayRef<Attribute> dims, Type element, bool zero = false);
+
 /// Broadcasts `source` to `shape`, with its axes at `axes`.
 Value createBroadcast(OpBuilder &builder, Location loc, Value source, ArrayRef<int64_t> shape,
                       ArrayRef<int64_t> axes = {});

@@ -60,7 +60,6 @@ struct AttncKernel {
   std::shared_ptr<Workshop> workshop;
   std::optional<Kernel> kernel;
   std::string json;
-  runtime::Signature signature;
 };
 
 struct AttncOutput {
@@ -70,19 +69,27 @@ struct AttncOutput {
 /// Calls `use` with a call's arguments, and with the kernel before or after the tile passes.
 static void withInputs(AttncKernel *kernel, std::span<const AttncArgument> arguments, bool optimized,
                        function_ref<LogicalResult(attn::KernelOp, const evaluator::Inputs &)> use) {
-  runtime::Binding binding = kernel->signature.bind(arguments, kDLCPU);
-  evaluator::Inputs inputs;
-  for (const auto &[name, value] : binding.integers)
-    inputs.integers[name] = value;
-  for (auto [parameter, bound] : llvm::zip(kernel->signature.parameters, binding.arguments)) {
-    inputs.arrays[parameter.name] = {bound.data, bound.shape, bound.strides};
-    inputs.reals[parameter.name] = bound.real;
-  }
   kernel->workshop->run([&] {
-    if (!optimized)
-      return use(kernel->kernel->getSource(), inputs);
-    FailureOr<OwningOpRef<ModuleOp>> module = kernel->kernel->optimize();
-    return failed(module) ? failure() : use(*(*module)->getOps<attn::KernelOp>().begin(), inputs);
+    FailureOr<OwningOpRef<ModuleOp>> module = optimized ? kernel->kernel->optimize() : OwningOpRef<ModuleOp>();
+    if (failed(module))
+      return failure();
+    attn::KernelOp op = optimized ? *(*module)->getOps<attn::KernelOp>().begin() : kernel->kernel->getSource();
+    runtime::Signature signature(nlohmann::json::parse(toJson(describeSignature(op))));
+    runtime::Binding binding = signature.bind(arguments, kDLCPU);
+    // Scratch that is read before it is written shows as NaN or -1.
+    runtime::WorkspaceLayout layout = signature.layOut(binding, 0);
+    std::string workspace(layout.cleared, '\0');
+    workspace.resize(layout.bytes, '\xFF');
+    layout.place(binding, workspace.data());
+
+    evaluator::Inputs inputs;
+    for (const auto &[name, value] : binding.integers)
+      inputs.integers[name] = value;
+    for (auto [index, bound] : llvm::enumerate(binding.arguments)) {
+      inputs.arrays[signature.at(index).name] = {bound.data, bound.shape, bound.strides};
+      inputs.reals[signature.at(index).name] = bound.real;
+    }
+    return use(op, inputs);
   });
 }
 
@@ -125,7 +132,6 @@ AttncStatus attncKernelCreate(AttncProgram *program, const char *name, const Att
       created->json = toJson(fields.getDictionary(&shop.context));
       return success();
     });
-    created->signature = runtime::Signature(nlohmann::json::parse(created->json));
     *kernel = created.release();
   });
 }

@@ -46,10 +46,11 @@ Slot readSlot(const Json &json, const Signature &signature) {
     slot.value = Expression(json.at("value"));
     return slot;
   }
-  std::optional<size_t> argument = signature.find(json.at("argument").get<std::string>());
-  require(argument.has_value());
-  slot.argument = argument.value_or(0);
-  const Parameter &parameter = signature.parameters[slot.argument];
+  size_t count = signature.parameters.size() + signature.scratch.size();
+  while (slot.argument < count && signature.at(slot.argument).name != json.at("argument").get<std::string>())
+    ++slot.argument;
+  require(slot.argument < count);
+  const Parameter &parameter = signature.at(slot.argument);
   require(parameter.isTensor == (slot.kind != Real));
   size_t rank = parameter.shape.size();
   if (slot.kind == Stride) {
@@ -73,8 +74,7 @@ Manifest::Manifest(std::string_view ptx) : json(extractJson(ptx)) {
     arch = root.at("arch");
     fingerprint = root.at("fingerprint");
     signature = Signature(root);
-    workspace = Expression(root.at("workspace"));
-    cleared = Expression(root.at("cleared"));
+    counters = root.at("counters");
     for (const Json &entry : root.at("entries")) {
       entries.push_back(
           {entry.at("name"), entry.at("threads"), entry.at("shared_bytes"), Expression(entry.at("items"))});

@@ -26,7 +26,7 @@ struct Slot {
   enum class Kind : uint8_t { Address, Stride, Integer, Real, TensorMap, Describable, Workspace };
 
   Kind kind;
-  /// An index into the signature's parameters.
+  /// An index for `Signature::at`.
   size_t argument = 0;
   size_t axis = 0;
   /// An integer's value, or an offset into the workspace.
@@ -50,8 +50,8 @@ struct Manifest {
   /// The name of a symbol that only this PTX, and a cubin made from it, have.
   std::string fingerprint;
   Signature signature;
-  /// The workspace's bytes, and how many of the first are set to zero for each launch.
-  Expression workspace, cleared;
+  /// The bytes at the start of the workspace in which blocks count the work that they have taken.
+  uint32_t counters = 0;
   std::vector<Entry> entries;
 };
 

@@ -11,7 +11,7 @@
 using namespace attnc::runtime;
 
 namespace {
-constexpr uintptr_t kWorkspaceAlignment = 256;
+
 /// Kernels count work items in 32 bits, and rely on this bound for their indices.
 constexpr int64_t kMaxItems = int64_t{1} << 30;
 
@@ -33,9 +33,9 @@ SlotValue fill(const Slot &slot, const Signature &signature, const Binding &bind
   case Slot::Kind::Real:
     return {.real = static_cast<float>(binding.arguments[slot.argument].real)};
   case Slot::Kind::TensorMap:
-    return {.map = encodeTensorMap(slot.map, signature.parameters[slot.argument], binding.arguments[slot.argument])};
+    return {.map = encodeTensorMap(slot.map, signature.at(slot.argument), binding.arguments[slot.argument])};
   case Slot::Kind::Describable:
-    return {.integer = isDescribable(signature.parameters[slot.argument], binding.arguments[slot.argument])};
+    return {.integer = isDescribable(signature.at(slot.argument), binding.arguments[slot.argument])};
   case Slot::Kind::Workspace:
     return {.address = workspace + slot.value.evaluate(binding.integers)};
   }
@@ -68,7 +68,7 @@ Binding Module::bind(std::span<const AttncArgument> arguments) const {
 }
 
 size_t Module::getWorkspaceSize(std::span<const AttncArgument> arguments) const {
-  return manifest.workspace.evaluate(bind(arguments).integers);
+  return manifest.signature.layOut(bind(arguments), manifest.counters).bytes;
 }
 
 const Module::Loaded &Module::load(int device, const DeviceScope &scope) {
@@ -107,14 +107,16 @@ const Module::Loaded &Module::load(int device, const DeviceScope &scope) {
 void Module::launch(std::span<const AttncArgument> arguments, std::span<char> workspace, CUstream stream) {
   Binding binding = bind(arguments);
   auto address = reinterpret_cast<uintptr_t>(workspace.data());
-  size_t needed = manifest.workspace.evaluate(binding.integers);
+  WorkspaceLayout layout = manifest.signature.layOut(binding, manifest.counters);
+ size_t needed = layout.bytes;
   if (needed > 0 && (workspace.size() < needed || !address || address % kWorkspaceAlignment != 0))
     fail(ATTNC_ERROR_ARGUMENT, "the launch needs a workspace of ", needed, " bytes, aligned to ", kWorkspaceAlignment);
 
   DeviceScope scope(binding.device);
   const Loaded &loaded = load(binding.device, scope);
-  if (size_t cleared = std::min<size_t>(manifest.cleared.evaluate(binding.integers), needed))
-    ATTNC_CUDA(cuMemsetD8Async, address, 0, cleared, stream);
+  layout.place(binding, workspace.data());
+  if (layout.cleared > 0)
+    ATTNC_CUDA(cuMemsetD8Async, address, 0, layout.cleared, stream);
   for (size_t index = 0; index < manifest.entries.size(); ++index) {
     const Entry &entry = manifest.entries[index];
     int64_t blocks = std::min<int64_t>(entry.items.evaluate(binding.integers), loaded.multiprocessors);

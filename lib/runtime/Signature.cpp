@@ -6,6 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <numeric>
+
 using namespace attnc::runtime;
 
 namespace {
@@ -29,7 +31,7 @@ std::string describe(DLDataType type) {
 
 Parameter readParameter(const nlohmann::json &json) {
   Parameter parameter{
-      .name = json.at("name"), .isTensor = json.contains("shape"), .written = json.value("written", false)};
+      .name = json.at("name"), .isTensor = json.contains("shape"), .written = json.value("written", true), .zero = json.value("zero", false)};
   const auto *type = std::ranges::find(kElementTypes, json.at("type").get<std::string>(), &ElementType::name);
   if (type == std::end(kElementTypes))
     fail(ATTNC_ERROR_ARTIFACT, "the manifest gives '", parameter.name, "' the unknown type ", json.at("type"));
@@ -96,6 +98,20 @@ BoundArgument bindTensor(const Parameter &parameter, const AttncArgument &argume
   return bound;
 }
 
+BoundArgument bindScratch(const Parameter &parameter, const Integers &integers) {
+  constexpr int64_t kMaxElements = int64_t{1} << 40;
+  BoundArgument bound;
+  int64_t elements = 1;
+  for (size_t axis = parameter.shape.size(); axis-- > 0;) {
+    int64_t size = parameter.shape[axis].extent.evaluate(integers);
+    if (size < 0 || size > kMaxExtent || (size > 0 && elements > kMaxElements / size))
+      fail(ATTNC_ERROR_ARGUMENT, "these sizes need a scratch array that is too large");
+    bound.shape.insert(bound.shape.begin(), size);
+    bound.strides.insert(bound.strides.begin(), std::exchange(elements, elements * size));
+  }
+  return bound;
+}
+
 /// A size takes its value from the first dimension that has it as its name and is not a broadcast 1.
 void findSizes(const Signature &signature, Binding &binding) {
   for (bool ones : {false, true}) {
@@ -140,7 +156,9 @@ bool BoundArgument::isEmpty() const { return std::ranges::count(shape, 0) > 0; }
 Signature::Signature(const nlohmann::json &json) : kernel(json.at("kernel")) {
   for (const nlohmann::json &argument : json.at("arguments"))
     parameters.push_back(readParameter(argument));
-  for (const nlohmann::json &requirement : json.at("requirements"))
+  for (const nlohmann::json &array : json.at("scratch"))
+ scratch.push_back(readParameter(array));
+ for (const nlohmann::json &requirement : json.at("requirements"))
     requirements.emplace_back(Expression(requirement.at("condition")), requirement.at("message"));
 }
 
@@ -190,5 +208,27 @@ Binding Signature::bind(std::span<const AttncArgument> arguments, DLDeviceType d
   for (const auto &[condition, message] : requirements)
     if (!condition.evaluate(binding.integers))
       fail(ATTNC_ERROR_ARGUMENT, "the arguments do not suit kernel '", kernel, "': ", message);
+  for (const Parameter &array : scratch)
+    binding.arguments.push_back(bindScratch(array, binding.integers));
   return binding;
+}
+
+WorkspaceLayout Signature::layOut(const Binding &binding, size_t reserved) const {
+  WorkspaceLayout layout{std::vector<size_t>(scratch.size()), reserved, reserved};
+  for (bool zero : {true, false}) {
+    for (size_t index = 0; index < scratch.size(); ++index) {
+      if (scratch[index].zero != zero)
+        continue;
+      const std::vector<int64_t> &shape = binding.arguments[parameters.size() + index].shape;
+      layout.offsets[index] = (layout.bytes + kWorkspaceAlignment - 1) / kWorkspaceAlignment * kWorkspaceAlignment;
+      layout.bytes = layout.offsets[index] + std::accumulate(shape.begin(), shape.end(), scratch[index].type.getBytes(), std::multiplies());
+      layout.cleared = zero ? layout.bytes : layout.cleared;
+    }
+  }
+  return layout;
+}
+
+void WorkspaceLayout::place(Binding &binding, char *workspace) const {
+  for (size_t index = 0; index < offsets.size(); ++index)
+    binding.arguments[binding.arguments.size() - offsets.size() + index].data = workspace + offsets[index];
 }

@@ -33,6 +33,8 @@ struct Parameter {
   ElementType type;
   bool isTensor = false;
   bool written = false;
+  /// For scratch: it starts as zeros.
+  bool zero = false;
   std::vector<Dimension> shape;
   std::optional<AttncArgument> fallback;
 
@@ -51,16 +53,28 @@ struct BoundArgument {
 };
 
 struct Binding {
-  /// In the order of the signature's parameters.
+  /// In the order of the signature's parameters, and then of its scratch.
   std::vector<BoundArgument> arguments;
   Integers integers;
   /// Where all the tensors are.
   int device = 0;
 };
 
+/// Where a call's scratch arrays lie in its workspace.
+struct WorkspaceLayout {
+  std::vector<size_t> offsets;
+  /// All of it, and the part at its start that must be zero.
+  size_t bytes = 0, cleared = 0;
+
+  /// Points the binding's scratch arrays into a workspace.
+  void place(Binding &binding, char *workspace) const;
+};
+
+constexpr size_t kWorkspaceAlignment = 256;
+
 struct Signature {
   Signature() = default;
-  /// Reads "kernel", "arguments" and "requirements".
+  /// Reads "kernel", "arguments", "scratch" and "requirements".
   explicit Signature(const nlohmann::json &json);
 
   std::optional<size_t> find(std::string_view name) const;
@@ -68,8 +82,14 @@ struct Signature {
   /// Checks a call, and names the argument at fault.
   Binding bind(std::span<const AttncArgument> arguments, DLDeviceType deviceType) const;
 
+  /// The scratch arrays go after `reserved` bytes, which are cleared too.
+  WorkspaceLayout layOut(const Binding &binding, size_t reserved) const;
+
+  /// An index counts the parameters, and then the scratch arrays.
+  const Parameter &at(size_t index) const { return index < parameters.size() ? parameters[index] : scratch[index - parameters.size()]; }
+
   std::string kernel;
-  std::vector<Parameter> parameters;
+  std::vector<Parameter> parameters, scratch;
   std::vector<std::pair<Expression, std::string>> requirements;
 };
 

@@ -18,13 +18,15 @@ void cli::inspect(const Options &options) {
               << (parameter.fallback ? ", has a default" : "") << '\n';
   for (const auto &[condition, message] : signature.requirements)
     std::cout << "requires " << condition.str() << ": " << message << '\n';
-  std::cout << "workspace " << manifest.workspace.str() << " bytes\n";
+  std::cout << "workspace " << manifest.counters << " bytes\n";
+  for (const runtime::Parameter &array : signature.scratch)
+    std::cout << "  and " << array.type.name << array.describeShape() << '\n';
   for (const runtime::Entry &entry : manifest.entries) {
     std::cout << "entry " << entry.name << "\n  " << entry.threads << " threads, " << entry.sharedBytes
               << " bytes of shared memory\n";
     for (const runtime::Slot &slot : entry.slots)
       if (slot.kind == runtime::Slot::Kind::TensorMap)
-        std::cout << "  tensor map of " << signature.parameters[slot.argument].name << ": " << slot.map.rows
+        std::cout << "  tensor map of " << signature.at(slot.argument).name << ": " << slot.map.rows
                   << " rows, swizzle " << slot.map.swizzle << '\n';
   }
 }

@@ -128,8 +128,7 @@ LogicalResult emitKernel(attn::KernelOp kernel) {
     workspace += stage.getSchedule().getBalance() ? kCounterBytes : 0;
   }
   NamedAttrList signature(describeSignature(kernel));
-  signature.set("workspace", builder.getI64IntegerAttr(workspace));
-  signature.set("cleared", builder.getI64IntegerAttr(workspace));
+  signature.set("counters", builder.getI64IntegerAttr(workspace));
   kernel->getParentOp()->setAttr(kSignatureAttr, signature.getDictionary(kernel.getContext()));
   kernel.erase();
   return success();

@@ -17,7 +17,7 @@ class Artifact:
         self._handle = handle
         self._launched = False
         self.manifest: dict[str, Any] = json.loads(api().attncModuleManifest(handle))
-        self._needs_workspace = self.manifest.get("workspace") != 0
+        self._needs_workspace = bool(self.manifest["counters"] or self.manifest["scratch"])
 
     @classmethod
     def from_ptx(cls, ptx: str) -> Self:
