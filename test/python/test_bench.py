@@ -5,15 +5,21 @@ import json
 
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import flex_attention
 
 import dense_suite
 import examples_suite
+import plain
+import scaling_suite
+import variants_suite
 from candidates import parse_candidate
 from measurement import measure
 from options import parse_options
-from rows import Contender
+from rows import Contender, Problem, Row
 from runner import run
 from sources import ROOT, run_python
+from variants import make_variant, positions
 from workloads import Workload, load_workloads
 
 SMALL = Workload("small", batch=1, heads=2, seq=40, dim=128, mask="causal")
@@ -28,8 +34,8 @@ def run_on_cpu(rows, *argv):
 
 
 def test_workloads():
-    workloads = load_workloads()
-    assert len(set(workloads)) == 19
+    workloads = load_workloads("dense")
+    assert len(set(workloads)) == 21
     assert Workload("grid", batch=4, heads=32, seq=4096, dim=64, mask="causal") in workloads
     assert Workload("vit", batch=128, heads=16, seq=257, dim=64) in workloads
 
@@ -37,6 +43,7 @@ def test_workloads():
 def test_flops_count_visible_pairs():
     assert SMALL.flops == 2 * torch.ones(1, 2, 40, 40).tril().sum() * (128 + 128)
     assert dataclasses.replace(SMALL, mask="full").flops == 2 * (2 * 40 * 40) * (128 + 128)
+    assert dataclasses.replace(SMALL, mask="full", dim=192, value_dim=128).flops == 2 * (2 * 40 * 40) * (192 + 128)
 
 
 def test_inputs_are_bshd_and_require_gradients():
@@ -47,10 +54,12 @@ def test_inputs_are_bshd_and_require_gradients():
 
 
 def test_row_filters():
-    assert len(labels()) == 19
-    assert len(labels("--rows", "d128")) == 6
+    assert len(labels()) == 21
+    assert len(labels("--rows", "d128")) == 7
     assert labels("--rows", "vit", "--rows", "4k,d64,causal") == ["grid 4k d64 causal", "vit 257 d64 full"]
     assert labels("--suite", "examples", "--rows", "gemm") == ["gemm 8192"]
+    assert len(labels("--suite", "variants")) == 10
+    assert labels("--suite", "scaling", "--rows", "128k") == ["window 128k", "documents 128k"]
 
 
 def test_choice_of_peers():
@@ -89,7 +98,7 @@ def test_candidates(text, constexprs, schedule):
 
 def test_time_is_the_median_of_the_rounds():
     times = iter([9.0, 1.0, 2.0])
-    outcome = measure({"only": Contender(lambda: torch.ones(4))}, None, 3, lambda call: next(times))["only"]
+    outcome = measure({"only": Contender(lambda: torch.ones(4))}, [], 3, lambda call: next(times))["only"]
     assert outcome.ms == 2.0
     assert outcome.tflops(10**12) == pytest.approx(500)
 
@@ -97,7 +106,7 @@ def test_time_is_the_median_of_the_rounds():
 def test_rounds_are_shuffled():
     contenders = {name: Contender(torch.tensor([name]).float) for name in range(3)}
     order = []
-    measure(contenders, None, 50, lambda call: order.append(call().item()) or 1.0)
+    measure(contenders, [], 50, lambda call: order.append(call().item()) or 1.0)
     rounds = {tuple(order[start : start + 3]) for start in range(0, 150, 3)}
     assert len(rounds) > 1
     assert all(sorted(each) == [0, 1, 2] for each in rounds)
@@ -109,14 +118,14 @@ def test_one_wrong_element_among_small_values_is_not_timed(fault):
     actual = expected.clone()
     actual[3, 5] = fault
     contenders = {"bad": Contender(actual.clone), "good": Contender(expected.bfloat16)}
-    outcomes = measure(contenders, Contender(expected.clone), 1, lambda call: 1.0)
+    outcomes = measure(contenders, [Contender(expected.clone)], 1, lambda call: 1.0)
     assert (outcomes["bad"].wrong, outcomes["bad"].ms) == (True, None)
     assert (outcomes["good"].wrong, outcomes["good"].ms) == (False, 1.0)
 
 
 def test_result_that_goes_wrong_while_timed():
     results = iter([torch.ones(4), torch.zeros(4)])
-    outcomes = measure({"only": Contender(lambda: next(results))}, Contender(lambda: torch.ones(4)), 1, lambda _: 1.0)
+    outcomes = measure({"only": Contender(lambda: next(results))}, [Contender(lambda: torch.ones(4))], 1, lambda _: 1.0)
     assert outcomes["only"].wrong
 
 
@@ -126,8 +135,8 @@ def test_table_and_json(tmp_path, capsys):
     assert run_on_cpu([dense_suite.row(SMALL)], *arguments)
     lines = capsys.readouterr().out.splitlines()
     assert lines[0] == "card: Test Card"
-    assert lines[-2].split() == ["attnc", "try1", "try2", "fa2", "ratio"]
-    assert lines[-1].split() == ["small", "40", "d128", "causal", "0", "0", "-", "0", "1.00"]
+    assert lines[-2].split() == ["ms", "attnc", "try1", "try2", "fa2", "/fa2"]
+    assert lines[-1].split() == ["small", "40", "d128", "causal", "2.000", "0", "0", "-", "0", "1.00"]
     saved = json.loads(path.read_text())
     assert saved["card"] == "Test Card"
     results = saved["rows"][0]["results"]
@@ -144,6 +153,126 @@ def test_examples_suite(capsys):
     builders = examples_suite.forward, examples_suite.sigmoid, examples_suite.latent, examples_suite.linear
     assert run_on_cpu([examples_suite.gemm(96), *(build(SMALL) for build in builders)], "--suite", "examples")
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("shape", [{"heads": 4, "kv_heads": 2}, {"dim": 48, "value_dim": 32}])
+@pytest.mark.parametrize("peers", ["fa2", ""])
+def test_grouped_heads_and_value_size(capsys, shape, peers):
+    assert run_on_cpu([dense_suite.row(dataclasses.replace(SMALL, **shape))], "--peers", peers)
+    assert capsys.readouterr().err == ""
+
+
+def shrink(workload):
+    """The same mask and score on 128 tokens."""
+    lengths = {8: (23, 2, 11, 45, 5, 1, 16, 25), 5: (31, 23, 27, 22, 25), 0: ()}[len(workload.lengths)]
+    sizes = {"heads": 2, "seq": 128, "dim": 16, "image_width": 16, "reach": workload.reach // 64 + 2}
+    return dataclasses.replace(workload, lengths=lengths, **sizes)
+
+
+VARIANTS = [shrink(workload) for workload in load_workloads("variants")]
+
+
+def triangles(*lengths):
+    return sum(length * (length + 1) // 2 for length in lengths)
+
+
+def test_visible_pairs_of_the_variants():
+    documents = triangles(23, 2, 11, 45, 5, 1, 16, 25)
+    assert {
+        each.name: plain.count_pairs(each, make_variant(each, "cpu"), "cpu") / (each.batch * each.heads)
+        for each in VARIANTS
+    } == {
+        "window": triangles(19) + (128 - 19) * 19,
+        "prefix-lm": triangles(128, 33),
+        "documents": documents,
+        "shared-question": triangles(31, 23, 27, 22, 25) + 31 * 97,
+        "neighbourhood": (5 * 8 - 6) * (5 * 16 - 6),
+        "alibi": triangles(128),
+        "softcap": triangles(128),
+        "relative-table": 128**2,
+        "dense-bias": 128**2,
+        "dense-mask": documents,
+    }
+
+
+@pytest.mark.parametrize("workload", VARIANTS, ids=lambda workload: workload.name)
+def test_plain_results_do_not_depend_on_the_chunks(monkeypatch, workload):
+    inputs, variant = workload.inputs("cpu"), make_variant(workload, "cpu")
+    whole = plain.plain_attention(inputs, variant)
+    kept = variant.mask(*positions(workload, "cpu")) if variant.mask else torch.tensor(True)
+    monkeypatch.setattr(plain, "_PAIRS_AT_A_TIME", 50 * 128)
+    torch.testing.assert_close(plain.plain_attention(inputs, variant), whole)
+    assert plain.count_pairs(workload, variant, "cpu") == kept.expand(workload.batch, 2, 128, 128).sum()
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
+def test_variants_suite(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(variants_suite, "compiled_flex", lambda: flex_attention)
+    monkeypatch.setattr(variants_suite, "sdpa_kernel", lambda backend: sdpa_kernel(SDPBackend.MATH))
+    rows = [variants_suite.row(workload) for workload in VARIANTS]
+    passed = run_on_cpu(rows, "--suite", "variants", "--json", str(tmp_path / "results.json"))
+    output = capsys.readouterr()
+    assert (passed, output.err) == (True, "")
+    assert output.out.splitlines()[-1].split()[-2:] == ["10", "9"]
+    assert json.loads((tmp_path / "results.json").read_text())["geometric_means"] == {"flex": 1.0, "cudnn": 1.0}
+
+
+def test_scaling_suite(monkeypatch, capsys):
+    usage = {"requested_bytes.all.current": 1000, "requested_bytes.all.peak": 1000 + 2 * 2 * 300 * 16 * 2 + 77}
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: None)
+    monkeypatch.setattr(torch.cuda, "memory_stats", lambda: usage)
+    workloads = [dataclasses.replace(shrink(each), seq=300) for each in load_workloads("scaling")[::3]]
+    assert run_on_cpu([scaling_suite.row(workload) for workload in workloads], "--suite", "scaling")
+    header, window, documents = (line.split() for line in capsys.readouterr().out.splitlines()[-3:])
+    assert header == ["ms", "TFLOP/s", "ps/pair", "bytes"]
+    assert float(window[-2]) == pytest.approx(2e9 / (4 * (19 * 300 - 18 * 19 // 2)))
+    assert window[-1] == documents[-1] == "77"
+
+
+def test_try_is_refused_where_it_would_do_nothing(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse_options(["--suite", "variants", "--try", "BN=64"])
+    assert "--try is for" in capsys.readouterr().err
+
+
+def fail(*arguments):
+    raise AssertionError("broken")
+
+
+def ones():
+    return torch.ones(4)
+
+
+def test_failing_peer_is_replaced_as_the_reference(capsys):
+    def row(ours):
+        peers = {"cudnn": Contender(ones), "fa2": Contender(fail)}
+        return Row(("row",), lambda device: Problem(1, Contender(ours), Contender(ones), peers, "fa2"))
+
+    assert run_on_cpu([row(ones)])
+    assert "fa2: AssertionError: broken" in capsys.readouterr().err
+    assert not run_on_cpu([row(lambda: torch.zeros(4))])
+
+
+def test_failure_while_timed_loses_one_contender():
+    contenders = {"good": Contender(ones), "bad": Contender(lambda: ones())}
+    outcomes = measure(contenders, [], 2, lambda call: 1.0 if call is ones else fail())
+    assert (outcomes["good"].ms, outcomes["bad"].ms) == (1.0, None)
+
+
+def test_row_that_cannot_be_built_fails_alone(capsys):
+    assert not run_on_cpu([Row(("broken",), fail), dense_suite.row(SMALL)], "--no-peers")
+    assert capsys.readouterr().out.splitlines()[-1].split()[-2:] == ["2.000", "0"]
+
+
+def test_geometric_mean(capsys):
+    def row(peer_ms):
+        peers = {"fa2": Contender(lambda: torch.tensor([peer_ms]))}
+        return Row(("row",), lambda device: Problem(1, Contender(lambda: torch.ones(1)), peers=peers))
+
+    options = dataclasses.replace(parse_options([]), rows=[row(2.0), row(8.0)])
+    assert run(options, "cpu", "Test Card", lambda call: call().item())
+    assert capsys.readouterr().out.splitlines()[-2].split() == ["geometric", "mean", "4.00"]
 
 
 def test_without_a_gpu(monkeypatch):

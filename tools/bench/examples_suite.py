@@ -1,6 +1,5 @@
 """The kernels in examples/, beside a peer where one exists."""
 
-import dataclasses
 import functools
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ import torch
 
 import attnc
 from dense_suite import library_kernel, sdpa
-from rows import Contender, Problem, Row
+from rows import Contender, Launch, Problem, Row
 from workloads import Workload
 
 PEERS = ("library", "cublas")
@@ -33,45 +32,47 @@ def rows() -> list[Row]:
 def forward(workload: Workload) -> Row:
     def build(device: str) -> Problem:
         inputs = workload.inputs(device)
-        problem = _problem(_example("forward").forward, inputs)
-        peers = {"library": problem.contender(library_kernel(workload))}
-        return dataclasses.replace(problem, reference=sdpa("fa2", workload, inputs), peers=peers)
+        launch = _launch(_example("forward").forward, inputs)
+        peers = {"library": launch.contender(library_kernel(workload))}
+        return Problem(workload.flops, launch, sdpa("fa2", workload, inputs), peers)
 
-    return Row(workload.tags, workload.flops, build)
+    return Row(workload.tags, build)
 
 
 def gemm(size: int) -> Row:
     def build(device: str) -> Problem:
         a, b = torch.randn(2, size, size, dtype=torch.bfloat16, device=device)
         cublas = Contender(partial(torch.matmul, a, b))
-        return Problem(_example("gemm").gemm, {"a": a, "b": b}, "c", a, cublas, {"cublas": cublas})
+        return Problem(2 * size**3, Launch(_example("gemm").gemm, {"a": a, "b": b}, "c", a), cublas, {"cublas": cublas})
 
-    return Row(("gemm", str(size)), 2 * size**3, build)
+    return Row(("gemm", str(size)), build)
 
 
 def sigmoid(workload: Workload) -> Row:
     def build(device: str) -> Problem:
-        return _problem(_example("sigmoid").sigmoid_attention, workload.inputs(device))
+        return Problem(workload.flops, _launch(_example("sigmoid").sigmoid_attention, workload.inputs(device)))
 
-    return Row(workload.tags, workload.flops, build)
+    return Row(workload.tags, build)
 
 
 def latent(workload: Workload) -> Row:
     def build(device: str) -> Problem:
         q_rope = workload.random(device, _ROTARY_DIM)
         k_rope = workload.random(device, _ROTARY_DIM)[:, 0].contiguous()
-        return _problem(_example("latent").latent, {**workload.inputs(device), "q_rope": q_rope, "k_rope": k_rope})
+        launch = _launch(_example("latent").latent, {**workload.inputs(device), "q_rope": q_rope, "k_rope": k_rope})
+        return Problem(workload.flops + 2 * workload.pairs * _ROTARY_DIM, launch)
 
-    return Row(workload.tags, workload.flops + 2 * workload.pairs * _ROTARY_DIM, build)
+    return Row(workload.tags, build)
 
 
 def linear(workload: Workload) -> Row:
     def build(device: str) -> Problem:
-        return _problem(_example("linear").linear_attention, workload.inputs(device))
+        # Each token attends within its chunk, and reads and updates a state of dim x dim.
+        tokens = workload.batch * workload.heads * workload.seq
+        flops = tokens * workload.dim * (2 * (_LINEAR_CHUNK + 1) + 4 * workload.dim)
+        return Problem(flops, _launch(_example("linear").linear_attention, workload.inputs(device)))
 
-    # Each token attends within its chunk, and reads and updates a state of dim x dim.
-    tokens = workload.batch * workload.heads * workload.seq
-    return Row(workload.tags, tokens * workload.dim * (2 * (_LINEAR_CHUNK + 1) + 4 * workload.dim), build)
+    return Row(workload.tags, build)
 
 
 @functools.cache
@@ -79,5 +80,5 @@ def _example(name: str) -> attnc.Module:
     return attnc.load(Path(__file__).resolve().parents[2] / "examples" / f"{name}.attn")
 
 
-def _problem(kernel: attnc.Kernel, inputs: dict[str, torch.Tensor]) -> Problem:
-    return Problem(kernel, {**inputs, "scale": inputs["q"].shape[-1] ** -0.5}, "out", inputs["q"])
+def _launch(kernel: attnc.Kernel, inputs: dict[str, torch.Tensor]) -> Launch:
+    return Launch(kernel, {**inputs, "scale": inputs["q"].shape[-1] ** -0.5}, "out", inputs["q"])

@@ -1,13 +1,14 @@
 """Checks and times the contenders of one row."""
 
+import contextlib
 import random
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import torch
 
-import attnc
 from rows import Contender
 
 # Gives the milliseconds that one call takes.
@@ -21,6 +22,11 @@ class Outcome:
     rounds_ms: list[float] = field(default_factory=list)
     error: str | None = None
     wrong: bool = False
+    extra_bytes: int | None = None
+
+    @classmethod
+    def failure(cls, error: Exception) -> Self:
+        return cls(error=f"{type(error).__name__}: {error}")
 
     @property
     def ms(self) -> float | None:
@@ -38,31 +44,61 @@ def gpu_timer(rep_ms: float) -> Timer:
 
 
 def measure(
-    contenders: Mapping[str, Contender], reference: Contender | None, rounds: int, timer: Timer
+    contenders: Mapping[str, Contender], references: Sequence[Contender], rounds: int, timer: Timer
 ) -> dict[str, Outcome]:
-    """Times those that run and are right. What ran just before moves a time by 3%, so each round is shuffled."""
-    expected = reference.result() if reference else None
+    """Times those that run and agree with the first reference that runs. No contender's failure stops another.
+
+    What ran just before moves a time by 3%, so each round is shuffled.
+    """
+    expected = _first_result(references)
     outcomes = {name: _check(contender, expected) for name, contender in contenders.items()}
-    timed = [name for name, outcome in outcomes.items() if outcome.error is None]
+
+    def sound() -> list[str]:
+        return [name for name, outcome in outcomes.items() if outcome.error is None]
+
     for _ in range(rounds):
-        for name in random.sample(timed, len(timed)):
-            with contenders[name].context():
-                outcomes[name].rounds_ms.append(timer(contenders[name].run))
+        for name in random.sample(sound(), len(sound())):
+            try:
+                with contenders[name].context():
+                    outcomes[name].rounds_ms.append(timer(contenders[name].run))
+            except Exception as error:
+                outcomes[name] = Outcome.failure(error)
     # A kernel that leaves state behind is right on its first launch only.
-    for name in timed:
+    for name in sound():
         if (again := _check(contenders[name], expected)).error is not None:
             outcomes[name] = again
     return outcomes
 
 
+def _first_result(references: Sequence[Contender]) -> torch.Tensor | None:
+    for reference in references[:-1]:
+        with contextlib.suppress(Exception):
+            return reference.result()
+    return references[-1].result() if references else None
+
+
 def _check(contender: Contender, expected: torch.Tensor | None) -> Outcome:
     try:
-        actual = contender.result()
-    except (attnc.Error, RuntimeError) as error:
-        return Outcome(error=str(error))
-    if count := _count_wrong(actual, expected):
+        actual, extra_bytes = _result_and_extra_bytes(contender)
+        if contender.checked_rows is not None:
+            actual = actual[:, :, contender.checked_rows]
+        count = _count_wrong(actual, expected)
+    except Exception as error:
+        return Outcome.failure(error)
+    if count:
         return Outcome(error=f"{count} of {actual.numel()} elements are wrong", wrong=True)
-    return Outcome()
+    return Outcome(extra_bytes=extra_bytes)
+
+
+def _result_and_extra_bytes(contender: Contender) -> tuple[torch.Tensor, int | None]:
+    """The second is the most GPU memory that the call held at once, apart from its result."""
+    if not torch.cuda.is_available():
+        return contender.result(), None
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats().get("requested_bytes.all.current", 0)
+    result = contender.result()
+    peak = torch.cuda.memory_stats().get("requested_bytes.all.peak", 0)
+    return result, max(peak - before - result.nbytes, 0)
 
 
 def _count_wrong(actual: torch.Tensor, expected: torch.Tensor | None) -> int:

@@ -7,14 +7,17 @@ from pathlib import Path
 
 import dense_suite
 import examples_suite
+import scaling_suite
+import variants_suite
 from candidates import Candidate, parse_candidate
 from rows import Row, select
 
-_SUITES = {"dense": dense_suite, "examples": examples_suite}
+_SUITES = {"dense": dense_suite, "variants": variants_suite, "scaling": scaling_suite, "examples": examples_suite}
 
 
 @dataclass(frozen=True)
 class Options:
+    suite: str
     rows: list[Row]
     peers: list[str]
     candidates: dict[str, Candidate]
@@ -30,16 +33,18 @@ def parse_options(argv: Sequence[str]) -> Options:
     suite = _SUITES[given.suite]
     if given.rounds < 1 or not given.rep_ms > 0:
         parser.error("--rounds and --rep-ms must be positive")
+    if given.candidates and given.suite not in ("dense", "examples"):
+        parser.error("--try is for the dense and examples suites")
     peers = suite.PEERS if given.peers is None else [name.strip() for name in given.peers.split(",") if name]
     for peer in peers:
         if peer not in suite.PEERS:
-            parser.error(f"unknown peer '{peer}'; the {given.suite} suite has {', '.join(suite.PEERS)}")
+            parser.error(f"unknown peer '{peer}'; the {given.suite} suite has {', '.join(suite.PEERS) or 'none'}")
     try:
         rows = select(suite.rows(), given.rows)
         candidates = {f"try{number}": parse_candidate(text) for number, text in enumerate(given.candidates, 1)}
     except ValueError as error:
         parser.error(str(error))
-    return Options(rows, list(dict.fromkeys(peers)), candidates, given.rounds, given.rep_ms, given.json)
+    return Options(given.suite, rows, list(dict.fromkeys(peers)), candidates, given.rounds, given.rep_ms, given.json)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,66 +1,160 @@
 """The table and the JSON file. Both grow row by row, so a run that is cut short keeps what it measured."""
 
 import json
+import statistics
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 from measurement import Outcome
-from rows import Row
 
-_LABEL_WIDTH = 24
-_CELL_WIDTH = 9
+_LABEL_WIDTH = 30
+_CELL_WIDTH = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one row measured."""
+
+    label: str
+    outcomes: Mapping[str, Outcome]
+    flops: int = 0
+    pairs: int | None = None
+
+    @classmethod
+    def failure(cls, label: str, error: Exception) -> Self:
+        return cls(label, {"attnc": Outcome.failure(error)})
+
+    @property
+    def ours(self) -> Outcome:
+        return self.outcomes["attnc"]
+
+    @property
+    def picoseconds_per_pair(self) -> float | None:
+        return self.ours.ms * 1e9 / self.pairs if self.ours.ms and self.pairs else None
+
+    def ratio(self, peer: str) -> float | None:
+        """attnc's speed over the peer's."""
+        theirs = self.outcomes[peer].ms if peer in self.outcomes else None
+        return theirs / self.ours.ms if theirs and self.ours.ms else None
+
+
+@dataclass(frozen=True)
+class Table:
+    legend: str
+    columns: Mapping[str, Callable[[Result], str]]
+
+
+def speed_table(candidates: Sequence[str], peers: Sequence[str]) -> Table:
+    speeds = {name: partial(_speed, name) for name in ("attnc", *candidates, *peers)}
+    ratios = {_ratio_title(peer): partial(_ratio, peer) for peer in peers}
+    return Table("attnc's time in ms, TFLOP/s, and attnc's speed over each peer's", {"ms": _time, **speeds, **ratios})
+
+
+def scaling_table() -> Table:
+    return Table(
+        "attnc's time, its speed, its time for each visible pair, and its peak memory beyond inputs and output",
+        {
+            "ms": _time,
+            "TFLOP/s": partial(_speed, "attnc"),
+            "ps/pair": lambda result: _number(result.picoseconds_per_pair, ".3f"),
+            "bytes": lambda result: _number(result.ours.extra_bytes, "d"),
+        },
+    )
 
 
 class Report:
-    """`ours` and `peers` name the columns. `setup` has the card and the method."""
+    """`setup` has the card and the method."""
 
-    def __init__(self, setup: Mapping[str, object], ours: Sequence[str], peers: Sequence[str], path: Path | None):
+    def __init__(self, setup: Mapping[str, object], table: Table, peers: Sequence[str], path: Path | None):
         self._setup = setup
-        self._columns = [*ours, *peers]
+        self._table = table
         self._peers = peers
         self._path = path
-        self._rows: list[dict[str, object]] = []
+        self._results: list[Result] = []
 
     def start(self) -> None:
         self._save()
         for name, value in self._setup.items():
             print(f"{name}: {value}")
-        print("\nTFLOP/s; ratio is attnc over the row's first peer")
-        self._print("", [*self._columns, "ratio"])
+        print(f"\n{self._table.legend}")
+        _print_line("", list(self._table.columns))
 
-    def add(self, row: Row, outcomes: Mapping[str, Outcome]) -> None:
-        ratio = self._ratio(outcomes)
-        cells = [_cell(outcomes.get(column), row.flops) for column in self._columns]
-        self._print(row.label, [*cells, "" if ratio is None else f"{ratio:.2f}"])
-        for name, outcome in outcomes.items():
+    def add(self, result: Result) -> None:
+        _print_line(result.label, [cell(result) for cell in self._table.columns.values()])
+        for name, outcome in result.outcomes.items():
             if outcome.error is not None:
                 print(f"  {name}: {outcome.error}", file=sys.stderr, flush=True)
-        results = {
-            name: {"tflops": each.tflops(row.flops), "ms": each.ms, "rounds_ms": each.rounds_ms, "error": each.error}
-            for name, each in outcomes.items()
-        }
-        self._rows.append({"row": row.label, "flops": row.flops, "ratio": ratio, "results": results})
+        self._results.append(result)
         self._save()
 
-    def _ratio(self, outcomes: Mapping[str, Outcome]) -> float | None:
-        ours = outcomes["attnc"].ms
-        theirs = next((outcomes[peer].ms for peer in self._peers if peer in outcomes), None)
-        return theirs / ours if ours and theirs else None
+    def finish(self) -> None:
+        ratios = {_ratio_title(peer): ratios for peer, ratios in self._ratios().items()}
+        if len(self._results) < 2 or not ratios:
+            return
+        columns = [ratios.get(title) for title in self._table.columns]
+        _print_line("geometric mean", [f"{statistics.geometric_mean(each):.2f}" if each else "" for each in columns])
+        _print_line("rows in the mean", [str(len(each)) if each else "" for each in columns])
 
-    def _print(self, label: str, cells: Sequence[str]) -> None:
-        line = label.ljust(_LABEL_WIDTH) + "".join(cell.rjust(_CELL_WIDTH) for cell in cells)
-        print(line.rstrip(), flush=True)
+    def _ratios(self) -> dict[str, list[float]]:
+        """For each peer that has any, the ratios of the rows on which both it and attnc were timed."""
+        ratios = {peer: [ratio for result in self._results if (ratio := result.ratio(peer))] for peer in self._peers}
+        return {peer: each for peer, each in ratios.items() if each}
 
     def _save(self) -> None:
         if self._path:
-            self._path.write_text(json.dumps({**self._setup, "rows": self._rows}, indent=2) + "\n")
+            means = {peer: statistics.geometric_mean(each) for peer, each in self._ratios().items()}
+            rows = [self._record(result) for result in self._results]
+            self._path.write_text(json.dumps({**self._setup, "rows": rows, "geometric_means": means}, indent=2) + "\n")
+
+    def _record(self, result: Result) -> dict[str, object]:
+        record = {
+            "row": result.label,
+            "flops": result.flops,
+            "ratios": {peer: result.ratio(peer) for peer in self._peers},
+            "results": {
+                name: {
+                    "tflops": each.tflops(result.flops),
+                    "ms": each.ms,
+                    "rounds_ms": each.rounds_ms,
+                    "error": each.error,
+                }
+                for name, each in result.outcomes.items()
+            },
+        }
+        return (
+            record
+            if result.pairs is None
+            else {**record, "pairs": result.pairs, "extra_bytes": result.ours.extra_bytes}
+        )
 
 
-def _cell(outcome: Outcome | None, flops: int) -> str:
-    if outcome is None:
+def _print_line(label: str, cells: Sequence[str]) -> None:
+    line = label.ljust(_LABEL_WIDTH) + "".join(" " + cell.rjust(_CELL_WIDTH - 1) for cell in cells)
+    print(line.rstrip(), flush=True)
+
+
+def _number(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _time(result: Result) -> str:
+    return _number(result.ours.ms, ".3f")
+
+
+def _speed(name: str, result: Result) -> str:
+    if name not in result.outcomes:
         return ""
-    if outcome.wrong:
-        return "WRONG"
-    tflops = outcome.tflops(flops)
-    return "-" if tflops is None else f"{tflops:.0f}"
+    outcome = result.outcomes[name]
+    return "WRONG" if outcome.wrong else _number(outcome.tflops(result.flops), ".0f")
+
+
+def _ratio_title(peer: str) -> str:
+    return f"/{peer}"
+
+
+def _ratio(peer: str, result: Result) -> str:
+    return _number(result.ratio(peer), ".2f") if peer in result.outcomes else ""

@@ -11,10 +11,11 @@ import attnc
 
 @dataclass(frozen=True)
 class Contender:
-    """`run` is timed. `context` is entered outside the timing."""
+    """`run` is timed. `context` is entered outside the timing. `checked_rows` are query positions; None is all."""
 
     run: Callable[[], torch.Tensor]
     context: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+    checked_rows: torch.Tensor | None = None
 
     def result(self) -> torch.Tensor:
         with self.context():
@@ -22,15 +23,13 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """A row with its tensors. `output` names the argument that is compared with the result of `reference`."""
+class Launch:
+    """A kernel and its arguments. `output` names the one that is checked."""
 
     kernel: attnc.Kernel
     arguments: Mapping[str, object]
     output: str
     output_like: torch.Tensor
-    reference: Contender | None = None
-    peers: Mapping[str, Contender] = field(default_factory=dict)
 
     def contender(self, kernel: attnc.Kernel) -> Contender:
         """Each has its own output, full of NaN, so that none passes the check with another's result."""
@@ -45,11 +44,25 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Problem:
+    """A row with its tensors.
+
+    Results are compared with that of `reference_peer` if that peer is timed and runs, and else with `reference`.
+    """
+
+    flops: int
+    ours: Launch | Contender
+    reference: Contender | None = None
+    peers: Mapping[str, Contender] = field(default_factory=dict)
+    reference_peer: str | None = None
+    pairs: int | None = None
+
+
+@dataclass(frozen=True)
 class Row:
     """`build` allocates the tensors on a device, so that only one row's exist at a time."""
 
     tags: tuple[str, ...]
-    flops: int
     build: Callable[[str], Problem]
 
     @property

@@ -12,44 +12,64 @@ import torch
 
 @dataclass(frozen=True)
 class Workload:
+    """`reach`, `image_width` and `lengths` are parameters of the mask or the score."""
+
     name: str
-    batch: int
-    heads: int
-    seq: int
-    dim: int
+    batch: int = 2
+    heads: int = 16
+    seq: int = 8192
+    dim: int = 128
     mask: str = "full"
+    score: str | None = None
+    kv_heads: int | None = None
+    value_dim: int | None = None
+    reach: int = 0
+    image_width: int = 0
+    lengths: tuple[int, ...] = ()
+
+    @property
+    def length_tag(self) -> str:
+        return f"{self.seq // 1024}k" if self.seq % 1024 == 0 else str(self.seq)
 
     @property
     def tags(self) -> tuple[str, ...]:
-        length = f"{self.seq // 1024}k" if self.seq % 1024 == 0 else str(self.seq)
-        return self.name, length, f"d{self.dim}", self.mask
+        return self.name, self.length_tag, f"d{self.dim}", self.mask
 
     @property
     def pairs(self) -> int:
-        """The (query, key) pairs that the mask keeps, over all heads."""
+        """The (query, key) pairs that a full or causal mask keeps, over all heads."""
         per_head = {"full": self.seq**2, "causal": self.seq * (self.seq + 1) // 2}[self.mask]
         return self.batch * self.heads * per_head
 
     @property
-    def flops(self) -> int:
-        """A multiply and an add per pair and channel, in each of two dots."""
-        return 4 * self.pairs * self.dim
+    def flops_per_pair(self) -> int:
+        """A multiply and an add per channel, in each of two dots."""
+        return 2 * (self.dim + (self.value_dim or self.dim))
 
-    def random(self, device: str, dim: int | None = None) -> torch.Tensor:
+    @property
+    def flops(self) -> int:
+        return self.pairs * self.flops_per_pair
+
+    def random(self, device: str, dim: int | None = None, heads: int | None = None) -> torch.Tensor:
         """BSHD in memory, viewed as BHSD. The card is limited by power, so zeros would run faster than these."""
-        shape = self.batch, self.seq, self.heads, dim or self.dim
+        shape = self.batch, self.seq, heads or self.heads, dim or self.dim
         return torch.randn(shape, dtype=torch.bfloat16, device=device).transpose(1, 2).requires_grad_()
 
     def inputs(self, device: str) -> dict[str, torch.Tensor]:
-        return {name: self.random(device) for name in ("q", "k", "v")}
+        return {
+            "q": self.random(device),
+            "k": self.random(device, heads=self.kv_heads),
+            "v": self.random(device, self.value_dim, self.kv_heads),
+        }
 
 
-def load_workloads() -> list[Workload]:
+def load_workloads(suite: str) -> list[Workload]:
     definitions = tomllib.loads(Path(__file__).with_name("workloads.toml").read_text())
-    return [workload for definition in definitions["dense"] for workload in _expand(definition)]
+    return [workload for definition in definitions[suite] for workload in _expand(definition)]
 
 
 def _expand(definition: dict[str, Any]) -> Iterator[Workload]:
+    definition = {**definition, "lengths": tuple(definition.get("lengths", ()))}
     choices = [value if isinstance(value, list) else [value] for value in definition.values()]
     for values in itertools.product(*choices):
         fields = dict(zip(definition, values, strict=True))
