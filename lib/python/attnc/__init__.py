@@ -1,5 +1,7 @@
 """Compile and run attention kernels.
 
+    out = attnc.attention(q, k, v, mask=lambda b, h, i, j: (j <= i) & (i - j <= width))
+
     module = attnc.load("forward.attn")
     module.forward(q=q, k=k, v=v, out=out, scale=0.1)
 
@@ -8,11 +10,25 @@ CUDA tensors run the compiled kernel, and CPU tensors run the evaluator.
 
 from attnc import library
 from attnc._artifact import Artifact, load_artifact
-from attnc._errors import ArgumentError, ArtifactError, CompileError, DeviceError, Error
+from attnc._attention import attention
+from attnc._call import last_kernel
+from attnc._errors import ArgumentError, ArtifactError, CompileError, DeviceError, Error, TraceError
+from attnc._flash_attn import (
+    flash_attn_func,
+    flash_attn_kvpacked_func,
+    flash_attn_qkvpacked_func,
+    flash_attn_varlen_func,
+    flash_attn_varlen_kvpacked_func,
+    flash_attn_varlen_qkvpacked_func,
+)
+from attnc._flashmask import flashmask_attention
+from attnc._instance import compilations
 from attnc._kernel import Kernel
+from attnc._literals import constant
 from attnc._module import Module, compile, load
 from attnc._native import version
 from attnc._program import Function
+from attnc._tracing import and_masks, or_masks
 
 __all__ = [
     "ArgumentError",
@@ -24,9 +40,23 @@ __all__ = [
     "Function",
     "Kernel",
     "Module",
+    "TraceError",
+    "and_masks",
+    "attention",
+    "compilations",
     "compile",
+    "constant",
+    "flash_attn_func",
+    "flash_attn_kvpacked_func",
+    "flash_attn_qkvpacked_func",
+    "flash_attn_varlen_func",
+    "flash_attn_varlen_kvpacked_func",
+    "flash_attn_varlen_qkvpacked_func",
+    "flashmask_attention",
+    "last_kernel",
     "library",
     "load",
     "load_artifact",
+    "or_masks",
     "version",
 ]

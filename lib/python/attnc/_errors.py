@@ -1,4 +1,4 @@
-"""The exceptions, one for each status of the C API."""
+"""The exceptions: one for each status of the C API, and one for tracing."""
 
 
 class Error(Exception):
@@ -15,6 +15,10 @@ class ArtifactError(Error):
 
 class ArgumentError(Error):
     """An argument is missing, unknown or does not fit the kernel."""
+
+
+class TraceError(ArgumentError):
+    """A Python mask, bias or score function does something that cannot be traced."""
 
 
 class DeviceError(Error):

@@ -10,6 +10,18 @@ from attnc._artifact import Artifact
 from attnc._native import Evaluation, Handle, Keyword, KeywordMode, api, c_string, check, decode
 from attnc._program import Program
 
+_compilations = 0
+
+
+def compilations() -> int:
+    """How many kernels this process has compiled to PTX, or prepared for the evaluator."""
+    return _compilations
+
+
+def _count_compilation() -> None:
+    global _compilations
+    _compilations += 1
+
 
 class Compiled(NamedTuple):
     ptx: str
@@ -30,6 +42,7 @@ class Instance:
         signature = self.signature()
         self.argument_names: list[str] = [argument["name"] for argument in signature["arguments"]]
         self.constants: frozenset[str] = frozenset(signature["constants"])
+        self._evaluated = False
         self._compiled: dict[str | None, Compiled] = {}
         self._artifacts: dict[str | None, Artifact] = {}
 
@@ -38,6 +51,9 @@ class Instance:
         return signature
 
     def evaluate(self, arguments: Arguments, evaluation: Evaluation) -> None:
+        if not self._evaluated:
+            self._evaluated = True
+            _count_compilation()
         check(api().attncKernelEvaluate(self._handle, arguments.array, arguments.count, evaluation))
 
     def compile(self, schedule: str | None) -> Compiled:
@@ -46,6 +62,7 @@ class Instance:
             output = Handle(api().attncKernelCompile, api().attncOutputDestroy, self._handle, None, pinned, None)
             ptx = ctypes.string_at(api().attncOutputData(output), api().attncOutputSize(output))
             self._compiled[schedule] = Compiled(decode(ptx), decode(api().attncOutputExplanation(output)))
+            _count_compilation()
         return self._compiled[schedule]
 
     def artifact(self, schedule: str | None) -> Artifact:

@@ -63,6 +63,11 @@ class Kernel:
         return self._instances.name
 
     @property
+    def source(self) -> str | None:
+        """The text of the kernel's module, unless that was loaded from a file."""
+        return self._instances.program.text
+
+    @property
     def signature(self) -> dict[str, Any]:
         """Its "arguments" give the name, type and shape of each run-time argument, and whether it is written."""
         return self._defined().signature()

@@ -11,7 +11,7 @@ from attnc._dlpack import is_tensor
 from attnc._errors import ArgumentError
 from attnc._native import Handle, api, c_string
 
-_TYPES = {
+TYPES = {
     "torch.bool": "al.bool",
     "torch.uint8": "al.u8",
     "torch.int8": "al.i8",
@@ -29,11 +29,11 @@ class Program:
 
     def __init__(self, name: str, text: str | None) -> None:
         self.name = name
-        self._text = text
+        self.text = text
 
     @functools.cached_property
     def handle(self) -> Handle:
-        text = None if self._text is None else self._text.encode(errors="surrogatepass")
+        text = None if self.text is None else self.text.encode(errors="surrogatepass")
         name = c_string(os.fsencode(self.name))
         return Handle(api().attncProgramCreate, api().attncProgramDestroy, text, len(text or b""), name)
 
@@ -57,19 +57,19 @@ class Program:
             return value.name
         if is_tensor(value):
             return None
-        if type(value).__module__ == "torch" and str(value) in _TYPES:
-            return _TYPES[str(value)]
+        if type(value).__module__ == "torch" and str(value) in TYPES:
+            return TYPES[str(value)]
         if isinstance(value, numbers.Integral):
             return str(int(value))
         if isinstance(value, numbers.Real):
-            return _spell_real(float(value))
+            return spell_real(float(value))
         raise ArgumentError(
             f"argument '{keyword}' must be a torch tensor, a number, a type or function of the language, "
             f"an expression in a string or None, not {type(value).__name__}"
         )
 
 
-def _spell_real(value: float) -> str:
+def spell_real(value: float) -> str:
     if math.isnan(value):
         return "al.inf - al.inf"
     return repr(value).replace("inf", "al.inf")

@@ -1,0 +1,221 @@
+"""One call of the library's attention: what the public functions have in common."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+import threading
+from typing import TYPE_CHECKING
+
+from attnc._dlpack import is_tensor
+from attnc._errors import ArgumentError, Error
+from attnc._instance import Instances
+from attnc._kernel import Kernel
+from attnc._program import Program
+from attnc._variant import FLOATS, Variant
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_HEAD_DIMS = range(8, 257, 8)
+_HALVES = ("al.f16", "al.bf16")
+_INT32 = ("al.i32",)
+# No two positions are this far apart, as an axis has at most 2^30 elements.
+_WIDEST_WINDOW = 2**30
+
+_latest = threading.local()
+
+
+def last_kernel() -> Kernel:
+    """The kernel that was generated for this thread's latest attention call."""
+    if not hasattr(_latest, "kernel"):
+        raise Error("this thread has not called an attention function")
+    kernel: Kernel = _latest.kernel
+    return kernel
+
+
+@functools.cache
+def _generated_kernel(source: str) -> Kernel:
+    return Kernel(Instances(Program("<generated>", source), "variant"))
+
+
+def check_axes(name: str, tensor: object, axes: tuple[str, ...]) -> None:
+    if not is_tensor(tensor):
+        raise ArgumentError(f"argument '{name}' must be a torch tensor, not {type(tensor).__name__}")
+    if tensor.is_nested:
+        raise ArgumentError(f"argument '{name}' is a nested tensor; pass its values and offsets as packed sequences")
+    if tensor.ndim != len(axes):
+        raise ArgumentError(f"argument '{name}' has shape {list(tensor.shape)}, but must be [{', '.join(axes)}]")
+
+
+def check_real(name: str, value: object) -> float:
+    if not isinstance(value, (float, int, numbers.Real)) or not math.isfinite(value):
+        found = type(value).__name__ if is_tensor(value) else repr(value)
+        raise ArgumentError(f"argument '{name}' must be a finite number, not {found}")
+    return float(value)
+
+
+class Call(Variant):
+    """Checks q, k and v, takes the parts of a variant in the order in which they apply, and runs it.
+
+    Tensors are [B, H, S, D], or [T, H, D] with `offsets`. The lengths of packed sequences are on the device, so `q_len`
+    and `kv_len` are then None.
+    """
+
+    def __init__(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        offsets: tuple[Tensor | None, Tensor | None] | None = None,
+        names: tuple[str, str, str] = ("q", "k", "v"),
+    ) -> None:
+        self.packed = offsets is not None
+        axes = ("tokens", "heads", "dim") if self.packed else ("batch", "heads", "seq", "dim")
+        for name, tensor in zip(names, (q, k, v), strict=True):
+            check_axes(name, tensor, axes)
+        super().__init__(q.device)
+        self._element = self.check_tensor(names[0], q, _HALVES)
+        self.check_tensor(names[1], k, (self._element,))
+        self.check_tensor(names[2], v, (self._element,))
+        self.arguments.update(q=q, k=k, v=v)
+        self._q = q
+
+        q_shape, k_shape, v_shape = tuple(q.shape), tuple(k.shape), tuple(v.shape)
+        self._check_shapes(names, q_shape, k_shape, v_shape)
+        self.heads, self.kv_heads = q_shape[1], k_shape[1]
+        self._head_dim, self._out_shape = q_shape[-1], q_shape[:-1] + v_shape[-1:]
+        self.batch = q_shape[0] if offsets is None else self._add_offsets(*offsets)
+        self.q_len, self.kv_len = (None, None) if self.packed else (q_shape[2], k_shape[2])
+
+    @classmethod
+    def from_bshd(cls, q: Tensor, k: Tensor, v: Tensor, names: tuple[str, str, str] = ("q", "k", "v")) -> Call:
+        for name, tensor in zip(names, (q, k, v), strict=True):
+            check_axes(name, tensor, ("batch", "seq", "heads", "dim"))
+        return cls(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), names=names)
+
+    def _check_shapes(
+        self, names: tuple[str, str, str], q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...]
+    ) -> None:
+        q_name, k_name, v_name = names
+        for name, dim in ((q_name, q[-1]), (v_name, v[-1])):
+            if dim not in _HEAD_DIMS:
+                raise ArgumentError(f"argument '{name}' has head dim {dim}, but attnc takes multiples of 8 up to 256")
+        if k[-1] != q[-1]:
+            raise ArgumentError(f"argument '{k_name}' has head dim {k[-1]}, but '{q_name}' has {q[-1]}")
+        if not self.packed and k[0] != q[0]:
+            raise ArgumentError(f"argument '{k_name}' has batch {k[0]}, but '{q_name}' has {q[0]}")
+        if q[1] and (not k[1] or q[1] % k[1]):
+            raise ArgumentError(f"argument '{k_name}' has {k[1]} heads, which do not divide the {q[1]} of '{q_name}'")
+        if v[:-1] != k[:-1]:
+            raise ArgumentError(f"argument '{v_name}' must have the shape of '{k_name}', but for the head dim")
+
+    def _add_offsets(self, cu_seqlens_q: Tensor | None, cu_seqlens_k: Tensor | None) -> int:
+        """Returns the number of sequences."""
+        self.check_tensor("cu_seqlens_q", cu_seqlens_q, _INT32)
+        assert cu_seqlens_q is not None
+        if cu_seqlens_q.ndim != 1 or not cu_seqlens_q.shape[0]:
+            raise ArgumentError(
+                f"argument 'cu_seqlens_q' has shape {list(cu_seqlens_q.shape)}, but must be [batch + 1]"
+            )
+        count = cu_seqlens_q.shape[0]
+        self.arguments["cu_seqlens_q"] = cu_seqlens_q
+        self._check_vector("cu_seqlens_k", cu_seqlens_k, _INT32, count)
+        self.arguments["cu_seqlens_k"] = cu_seqlens_k
+        return count - 1
+
+    def _check_vector(self, name: str, vector: Tensor | None, elements: tuple[str, ...], size: int) -> str:
+        element = self.check_tensor(name, vector, elements)
+        assert vector is not None
+        if vector.shape != (size,):
+            raise ArgumentError(f"argument '{name}' has shape {list(vector.shape)}, but must be [{size}]")
+        return element
+
+    def limit_keys(self, seqused_k: Tensor | None, leftpad_k: Tensor | None) -> None:
+        for name, vector in (("seqused_k", seqused_k), ("leftpad_k", leftpad_k)):
+            if vector is None:
+                continue
+            if not self.packed:
+                raise ArgumentError(f"argument '{name}' needs packed sequences; give 'cu_seqlens_q' and 'cu_seqlens_k'")
+            self._check_vector(name, vector, _INT32, self.batch)
+            self.arguments[name] = vector
+
+    def add_causal(self, causal: object) -> None:
+        if causal in (True, "bottom_right"):
+            self.body("mask").add_term("causal(b, h, i, j)")
+        elif causal == "top_left":
+            self.body("mask").add_term("causal_top_left(b, h, i, j)")
+        elif causal not in (False, None):
+            raise ArgumentError(f"argument 'causal' must be a bool, 'bottom_right' or 'top_left', not {causal!r}")
+
+    def add_window(self, left: int | None, right: int | None) -> None:
+        """Keeps this many keys on each side of the diagonal that ends at the last key."""
+        if left is not None:
+            mask = self.body("mask")
+            mask.declare("window_left", "al.i32", min(left, _WIDEST_WINDOW))
+            mask.add_term("j >= i + kv_len - q_len - window_left")
+        if right is not None:
+            mask = self.body("mask")
+            mask.declare("window_right", "al.i32", min(right, _WIDEST_WINDOW))
+            mask.add_term("j <= i + kv_len - q_len + window_right")
+
+    def add_softcap(self, softcap: float | None) -> None:
+        """0 means no cap, as in flash-attn."""
+        limit = 0.0 if softcap is None else check_real("softcap", softcap)
+        if limit < 0:
+            raise ArgumentError(f"argument 'softcap' must not be negative, but is {limit}")
+        if limit:
+            score = self.body("score")
+            score.declare("softcap", "al.f32", limit)
+            score.declare("inverse_softcap", "al.f32", 1 / limit)
+            score.add_term("softcap * al.tanh(s * inverse_softcap)")
+
+    def add_sinks(self, name: str, sinks: Tensor | None) -> None:
+        if sinks is not None:
+            sink = self.body("sink")
+            sink.declare("sinks", f"{self._check_vector(name, sinks, FLOATS, self.heads)}[H]", sinks)
+            sink.add_term("sinks[h].to(al.f32)")
+
+    def set_scale(self, name: str, scale: float | None) -> None:
+        # It is always passed, so that giving it changes nothing else about the call.
+        self.arguments["scale"] = self._head_dim**-0.5 if scale is None else check_real(name, scale)
+
+    def run(self, with_lse: bool) -> tuple[Tensor, ...]:
+        """The output, and then the LSE if it is asked for."""
+        import torch
+
+        q, shape = self._q, self._out_shape
+        results = {"out": q.new_empty_strided(shape, _dense_strides(shape, q.stride()))}
+        if with_lse:
+            results["lse"] = q.new_empty((shape[1], shape[0]) if self.packed else shape[:-1], dtype=torch.float32)
+        kernel = _latest.kernel = _generated_kernel(self._kernel_source(with_lse))
+        kernel(**self.arguments, **results)
+
+        if torch.is_grad_enabled():
+            tracked = [value for value in self.arguments.values() if getattr(value, "requires_grad", False)]
+            if tracked:
+                from attnc._autograd import forbid_backward
+
+                return forbid_backward(tuple(results.values()), tracked)
+        return tuple(results.values())
+
+    def _kernel_source(self, with_lse: bool) -> str:
+        constexprs = f"head_dim={self._head_dim}, value_dim={self._out_shape[-1]}, dtype={self._element}"
+        if not with_lse:
+            constexprs += ", lse=None"
+        if not self.packed:
+            return self.source("attention", constexprs + (", pack_heads=True" if self.heads != self.kv_heads else ""))
+        absent = [f", {name}=None" for name in ("seqused_k", "leftpad_k") if name not in self.arguments]
+        return self.source("attention_varlen", constexprs + "".join(absent))
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense_strides(shape: tuple[int, ...], model: tuple[int, ...]) -> tuple[int, ...]:
+    """Strides with no gaps. The last axis is innermost, and the others are in the order of the strides `model`."""
+    strides = [1] * len(shape)
+    step = shape[-1]
+    for axis in sorted(reversed(range(len(shape) - 1)), key=lambda axis: model[axis] or math.inf):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)

@@ -1,0 +1,205 @@
+"""The functions of flash-attn 2, with its signatures.
+
+`deterministic` needs no action, as every forward pass is. The `max_seqlen` arguments size flash-attn's launch, and
+attnc has no use for them.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from attnc._call import Call, check_axes
+from attnc._errors import ArgumentError
+from attnc._variant import FLOATS, Variant
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def flash_attn_func(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+) -> Any:
+    """Attention on [batch, seq, heads, dim] tensors. With `return_attn_probs`, gives (out, lse, None).
+
+    `causal`, `window_size` and `alibi_slopes` measure from the diagonal that ends at the last query and the last key.
+    """
+    call = Call.from_bshd(q, k, v)
+    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+
+
+def flash_attn_kvpacked_func(
+    q: Tensor,
+    kv: Tensor,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+) -> Any:
+    """`flash_attn_func` with `kv` of [batch, seq, 2, heads, dim]."""
+    k, v = _unpack("kv", kv, ("batch", "seq", "2", "heads", "dim"))
+    call = Call.from_bshd(q, k, v, ("q", "kv", "kv"))
+    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+
+
+def flash_attn_qkvpacked_func(
+    qkv: Tensor,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+) -> Any:
+    """`flash_attn_func` with `qkv` of [batch, seq, 3, heads, dim]."""
+    q, k, v = _unpack("qkv", qkv, ("batch", "seq", "3", "heads", "dim"))
+    call = Call.from_bshd(q, k, v, ("qkv", "qkv", "qkv"))
+    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+
+
+def flash_attn_varlen_func(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+    block_table: Tensor | None = None,
+    *,
+    seqused_k: Tensor | None = None,
+    leftpad_k: Tensor | None = None,
+) -> Any:
+    """`flash_attn_func` on sequences that are packed into [tokens, heads, dim] tensors. The LSE is [heads, tokens]."""
+    if block_table is not None:
+        raise ArgumentError("argument 'block_table' is not supported yet: attnc has no paged cache")
+    call = Call(q, k, v, (cu_seqlens_q, cu_seqlens_k))
+    call.limit_keys(seqused_k, leftpad_k)
+    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+
+
+def flash_attn_varlen_kvpacked_func(
+    q: Tensor,
+    kv: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+    *,
+    seqused_k: Tensor | None = None,
+    leftpad_k: Tensor | None = None,
+) -> Any:
+    """`flash_attn_varlen_func` with `kv` of [tokens, 2, heads, dim]."""
+    k, v = _unpack("kv", kv, ("tokens", "2", "heads", "dim"))
+    call = Call(q, k, v, (cu_seqlens_q, cu_seqlens_k), ("q", "kv", "kv"))
+    call.limit_keys(seqused_k, leftpad_k)
+    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+
+
+def flash_attn_varlen_qkvpacked_func(
+    qkv: Tensor,
+    cu_seqlens: Tensor,
+    max_seqlen: int,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+    *,
+    seqused_k: Tensor | None = None,
+    leftpad_k: Tensor | None = None,
+) -> Any:
+    """`flash_attn_varlen_func` with `qkv` of [tokens, 3, heads, dim]."""
+    q, k, v = _unpack("qkv", qkv, ("tokens", "3", "heads", "dim"))
+    check_axes("cu_seqlens", cu_seqlens, ("batch + 1",))
+    Variant(q.device).check_tensor("cu_seqlens", cu_seqlens, ("al.i32",))
+    call = Call(q, k, v, (cu_seqlens, cu_seqlens), ("qkv", "qkv", "qkv"))
+    call.limit_keys(seqused_k, leftpad_k)
+    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+
+
+def _unpack(name: str, packed: Tensor, axes: tuple[str, ...]) -> tuple[Tensor, ...]:
+    check_axes(name, packed, axes)
+    if packed.shape[-3] != int(axes[-3]):
+        raise ArgumentError(f"argument '{name}' has shape {list(packed.shape)}, but must be [{', '.join(axes)}]")
+    return packed.unbind(-3)
+
+
+def _run(
+    call: Call,
+    dropout_p: float,
+    softmax_scale: float | None,
+    causal: bool,
+    window_size: tuple[int, int],
+    softcap: float,
+    alibi_slopes: Tensor | None,
+    return_attn_probs: bool,
+) -> Any:
+    if dropout_p != 0:
+        raise ArgumentError(f"argument 'dropout_p' is {dropout_p}, but attnc has no dropout yet")
+    if causal not in (False, True):
+        raise ArgumentError(f"argument 'causal' must be a bool, not {causal!r}")
+    try:
+        left, right = map(operator.index, window_size)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"argument 'window_size' must be two integers, not {window_size!r}") from None
+    call.set_scale("softmax_scale", softmax_scale)
+    call.add_softcap(softcap)
+    if alibi_slopes is not None:
+        _add_alibi(call, alibi_slopes, causal)
+    call.add_causal(causal)
+    call.add_window(left if left >= 0 else None, right if right >= 0 and not causal else None)
+    out, *lse = call.run(return_attn_probs)
+    out = out if call.packed else out.transpose(1, 2)
+    # flash-attn's third result holds the probabilities only under dropout.
+    return (out, *lse, None) if return_attn_probs else out
+
+
+def _add_alibi(call: Call, slopes: Tensor, causal: bool) -> None:
+    element = call.check_tensor("alibi_slopes", slopes, FLOATS)
+    if slopes.shape not in ((call.heads,), (call.batch, call.heads)):
+        raise ArgumentError(
+            f"argument 'alibi_slopes' has shape {list(slopes.shape)}, "
+            f"but must be [{call.heads}] or [{call.batch}, {call.heads}]"
+        )
+    bias = call.body("bias")
+    bias.declare("alibi_slopes", f"{element}[SLOPES_B, H]", slopes if slopes.ndim == 2 else slopes.unsqueeze(0))
+    # A causal row keeps no key past the diagonal. Without `abs`, the bias splits into a row term and a column term.
+    distance = "j - (i + kv_len - q_len)"
+    signed = f"({distance})" if causal else f"-al.abs({distance})"
+    bias.add_term(f"alibi_slopes[b % SLOPES_B, h].to(al.f32) * {signed}")

@@ -1,0 +1,110 @@
+"""PaddlePaddle's FlashMask attention, with its signature, on torch tensors."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import TYPE_CHECKING, Any
+
+from attnc._call import Call
+from attnc._errors import ArgumentError
+from attnc._score_tensors import add_block_mask
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_BLOCK_SIZE = 128
+
+# The rows that see a key, by `causal` and the number of the key's indices.
+_VISIBLE = {
+    (True, 1): "i < {0}",
+    (True, 2): "i < {0} or i >= {1}",
+    (False, 2): "i < {0} and i >= {1}",
+    (False, 4): "(i < {0} or i >= {1}) and (i < {2} or i >= {3})",
+}
+
+
+def flashmask_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    startend_row_indices: Tensor | None = None,
+    *,
+    dropout: float = 0.0,
+    causal: bool = False,
+    window_size: int | tuple[int, int] | None = None,
+    return_softmax_lse: bool = False,
+    return_seed_offset: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+    softmax_scale: float | None = None,
+    block_mask: Tensor | None = None,
+    learnable_sink: Tensor | None = None,
+) -> Any:
+    """Attention on [batch, seq, heads, dim] tensors, in which each key is hidden from ranges of rows.
+
+    `startend_row_indices` is int32 [batch, mask heads, keys, n]. A key with the indices r is hidden from row i if
+
+        causal, n = 1:  i >= r[0]
+        causal, n = 2:  r[0] <= i < r[1]
+        n = 2:          i >= r[0] or i < r[1]
+        n = 4:          r[0] <= i < r[1] or r[2] <= i < r[3]
+
+    With `return_softmax_lse`, the result is (out, lse). `name` labels an operation in Paddle, and has no effect.
+    """
+    dropout_arguments = {
+        "dropout": dropout != 0 and training,
+        "return_seed_offset": return_seed_offset,
+        "fixed_seed_offset": fixed_seed_offset is not None,
+        "rng_name": rng_name,
+    }
+    for argument, given in dropout_arguments.items():
+        if given:
+            raise ArgumentError(f"argument '{argument}' is not supported yet: attnc has no dropout")
+    if causal not in (False, True):
+        raise ArgumentError(f"argument 'causal' must be a bool, not {causal!r}")
+    if window_size is not None and startend_row_indices is not None:
+        raise ArgumentError("argument 'window_size' cannot be combined with 'startend_row_indices'")
+
+    call = Call.from_bshd(query, key, value, ("query", "key", "value"))
+    call.set_scale("softmax_scale", softmax_scale)
+    call.add_causal(causal)
+    if window_size is not None:
+        left, right = _window(window_size)
+        call.add_window(left, None if causal else right)
+    if startend_row_indices is not None:
+        _add_ranges(call, startend_row_indices, bool(causal))
+    if block_mask is not None:
+        add_block_mask(call, block_mask, _BLOCK_SIZE)
+    call.add_sinks("learnable_sink", learnable_sink)
+    out, *lse = call.run(return_softmax_lse)
+    return (out.transpose(1, 2), *lse) if return_softmax_lse else out.transpose(1, 2)
+
+
+def _window(window_size: Any) -> tuple[int, int]:
+    sides = (window_size, window_size) if isinstance(window_size, numbers.Integral) else window_size
+    try:
+        left, right = map(operator.index, sides)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"argument 'window_size' must be one or two integers, not {window_size!r}") from None
+    if left < 0 or right < 0:
+        raise ArgumentError(f"argument 'window_size' must not be negative, but is {window_size!r}")
+    return left, right
+
+
+def _add_ranges(call: Call, indices: Tensor, causal: bool) -> None:
+    call.check_tensor("startend_row_indices", indices, ("al.i32",))
+    shape = list(indices.shape)
+    heads = sorted({1, call.kv_heads, call.heads})
+    fits = len(shape) == 4 and shape[0] == call.batch and shape[1] in heads and shape[2] == call.kv_len
+    if not fits or (causal, shape[3]) not in _VISIBLE:
+        raise ArgumentError(
+            f"argument 'startend_row_indices' has shape {shape}, but with causal={causal} it must be "
+            f"[{call.batch}, {' or '.join(map(str, heads))}, {call.kv_len}, {'1 or 2' if causal else '2 or 4'}]"
+        )
+    mask = call.body("mask")
+    mask.declare("startend_row_indices", f"al.i32[B, RANGES_H, N, {shape[3]}]", indices)
+    bounds = [f"startend_row_indices[b, h // (H // RANGES_H), j, {column}]" for column in range(shape[3])]
+    mask.add_term(_VISIBLE[causal, shape[3]].format(*bounds))

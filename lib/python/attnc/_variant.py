@@ -1,0 +1,106 @@
+"""Writes the source of an attention variant, and collects its run-time arguments.
+
+Sizes, addresses and captured numbers are arguments and never reach the source, so the source identifies the kernel.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from attnc._dlpack import is_tensor
+from attnc._errors import ArgumentError
+from attnc._program import TYPES
+
+if TYPE_CHECKING:
+    import torch
+
+FLOATS = ("al.f16", "al.bf16", "al.f32")
+
+_POSITIONS = {
+    "mask": "b, h, i, j, q_len, kv_len",
+    "bias": "b, h, i, j, q_len, kv_len",
+    "score": "s, b, h, i, j",
+    "sink": "h",
+}
+# How the terms of a function combine. Each term of a score is computed from the one before, so the last is the result.
+_JOINERS = {"mask": " & ", "bias": " + "}
+
+
+class Body:
+    """One function of the language. `role` is the keyword by which the library's kernels take it."""
+
+    def __init__(self, variant: Variant, role: str) -> None:
+        self.variant = variant
+        self.role = role
+        self.terms: list[str] = []
+        self._parameters = {"positions": _POSITIONS[role]}
+        self._lines: list[str] = []
+        # By id. Holding the tensor keeps a temporary's id from being used again.
+        self._captured: dict[int, tuple[str, torch.Tensor]] = {}
+
+    def assign(self, expression: str) -> str:
+        """The name of a new variable that holds `expression`."""
+        name = f"t{len(self._lines)}"
+        self._lines.append(f"    {name} = {expression}\n")
+        return name
+
+    def add_term(self, expression: str) -> None:
+        self.terms.append(self.assign(expression))
+
+    def declare(self, name: str, annotation: str, value: object) -> str:
+        """Adds a parameter, which the compiler lifts into the kernel."""
+        self._parameters[name] = f"{name}: {annotation}"
+        self.variant.arguments[name] = value
+        return name
+
+    def capture_number(self, element: str, value: float) -> str:
+        return self.declare(f"{self.role}_{len(self._parameters)}", element, value)
+
+    def capture_tensor(self, tensor: torch.Tensor, element: str) -> str:
+        """The size of axis `n` is named after the tensor: `mask_1` has `MASK_1_n`. A 0-d tensor becomes a vector."""
+        if id(tensor) not in self._captured:
+            name = f"{self.role}_{len(self._parameters)}"
+            self._captured[id(tensor)] = name, tensor
+            sizes = ", ".join([f"{name.upper()}_{axis}" for axis in range(tensor.ndim)]) or "1"
+            self.declare(name, f"{element}[{sizes}]", tensor if tensor.ndim else tensor.unsqueeze(0))
+        return self._captured[id(tensor)][0]
+
+    def source(self) -> str:
+        result = _JOINERS[self.role].join(self.terms) if self.role in _JOINERS else self.terms[-1]
+        header = f"@al.function\ndef variant_{self.role}({', '.join(self._parameters.values())}):\n"
+        return f"{header}{''.join(self._lines)}    return {result}\n\n"
+
+
+class Variant:
+    """The functions for one call of a library kernel, whose tensors are on `device`."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.arguments: dict[str, object] = {}
+        self._bodies: dict[str, Body] = {}
+
+    def body(self, role: str) -> Body:
+        if role not in self._bodies:
+            self._bodies[role] = Body(self, role)
+        return self._bodies[role]
+
+    def check_tensor(self, name: str, tensor: object, elements: tuple[str, ...]) -> str:
+        """The element type of the argument `name`, which must be one of `elements`."""
+        if not is_tensor(tensor):
+            raise ArgumentError(f"argument '{name}' must be a torch tensor, not {type(tensor).__name__}")
+        element = TYPES.get(str(tensor.dtype))
+        if element not in elements:
+            allowed = " or ".join(dtype for dtype, spelled in TYPES.items() if spelled in elements)
+            raise ArgumentError(f"argument '{name}' has type {tensor.dtype}, but must be {allowed}")
+        if tensor.device != self.device:
+            raise ArgumentError(f"argument '{name}' is on {tensor.device}, but the queries are on {self.device}")
+        return element
+
+    def source(self, kernel: str, constexprs: str) -> str:
+        """A file whose kernel `variant` specialises the library's `kernel`."""
+        functions = "".join([body.source() for body in self._bodies.values()])
+        keywords = "".join([f"{role}=variant_{role}, " for role in self._bodies])
+        return (
+            f"import attnc.language as al\nfrom attnc.library import {kernel}, causal, causal_top_left\n\n"
+            f"{functions}variant = {kernel}({keywords}{constexprs})\n"
+        )
