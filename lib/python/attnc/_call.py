@@ -13,7 +13,7 @@ from attnc._errors import ArgumentError, Error
 from attnc._instance import Instances
 from attnc._kernel import Kernel
 from attnc._program import Program
-from attnc._variant import FLOATS, Variant
+from attnc._variant import FLOATS, Body, Variant
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -87,7 +87,8 @@ class Call(Variant):
         self.heads, self.kv_heads = q_shape[1], k_shape[1]
         self._head_dim, self._out_shape = q_shape[-1], q_shape[:-1] + v_shape[-1:]
         self.batch = q_shape[0] if offsets is None else self._add_offsets(*offsets)
-        self.q_len, self.kv_len = (None, None) if self.packed else (q_shape[2], k_shape[2])
+        self.q_len: int | None = None if self.packed else q_shape[2]
+        self.kv_len: int | None = None if self.packed else k_shape[2]
 
     @classmethod
     def from_bshd(cls, q: Tensor, k: Tensor, v: Tensor, names: tuple[str, str, str] = ("q", "k", "v")) -> Call:
@@ -131,6 +132,13 @@ class Call(Variant):
         if vector.shape != (size,):
             raise ArgumentError(f"argument '{name}' has shape {list(vector.shape)}, but must be [{size}]")
         return element
+
+    def shared_head(self, body: Body, heads: str) -> str:
+        """The index for query head `h` into an axis of size `heads`, whose entries serve consecutive heads."""
+        # A function sees only the sizes of its own parameters, so it takes the kernel's `q` to learn `H`.
+        axes = "T, H" if self.packed else "B, H, M"
+        body.declare("q", f"{self._element}[{axes}, {self._head_dim}]", self._q)
+        return f"h // (H // {heads})"
 
     def limit_keys(self, seqused_k: Tensor | None, leftpad_k: Tensor | None) -> None:
         for name, vector in (("seqused_k", seqused_k), ("leftpad_k", leftpad_k)):
@@ -215,7 +223,7 @@ def _dense_strides(shape: tuple[int, ...], model: tuple[int, ...]) -> tuple[int,
     """Strides with no gaps. The last axis is innermost, and the others are in the order of the strides `model`."""
     strides = [1] * len(shape)
     step = shape[-1]
-    for axis in sorted(reversed(range(len(shape) - 1)), key=lambda axis: model[axis] or math.inf):
+    for axis in sorted(range(len(shape) - 1), key=lambda axis: (model[axis] or math.inf, -axis)):
         strides[axis] = step
         step *= max(shape[axis], 1)
     return tuple(strides)

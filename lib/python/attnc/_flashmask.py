@@ -106,5 +106,6 @@ def _add_ranges(call: Call, indices: Tensor, causal: bool) -> None:
         )
     mask = call.body("mask")
     mask.declare("startend_row_indices", f"al.i32[B, RANGES_H, N, {shape[3]}]", indices)
-    bounds = [f"startend_row_indices[b, h // (H // RANGES_H), j, {column}]" for column in range(shape[3])]
+    head = call.shared_head(mask, "RANGES_H")
+    bounds = [f"startend_row_indices[b, {head}, j, {column}]" for column in range(shape[3])]
     mask.add_term(_VISIBLE[causal, shape[3]].format(*bounds))

@@ -2,11 +2,13 @@
 
 import ctypes
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from attnc._arguments import Arguments
 from attnc._artifact import Artifact
+from attnc._errors import ArgumentError, CompileError
 from attnc._native import Evaluation, Handle, Keyword, KeywordMode, api, c_string, check, decode
 from attnc._program import Program
 
@@ -36,9 +38,15 @@ class Instance:
         for index, (keyword, value) in enumerate(keywords.items()):
             expression = program.spell(keyword, value)
             array[index] = Keyword(c_string(keyword), None if expression is None else c_string(expression))
-        self._handle = Handle(
-            api().attncKernelCreate, api().attncKernelDestroy, program.handle, c_string(name), array, len(array), mode
-        )
+        arguments = (program.handle, c_string(name), array, len(array), mode)
+        try:
+            self._handle = Handle(api().attncKernelCreate, api().attncKernelDestroy, *arguments)
+        except CompileError as error:
+            # The compiler reads the keywords as source, but to the caller they are arguments.
+            unknown = re.search(r"kernel '\w+' has no parameter '(\w+)'.*", str(error))
+            if unknown and unknown[1] in keywords:
+                raise ArgumentError(unknown[0]) from None
+            raise
         signature = self.signature()
         self.argument_names: list[str] = [argument["name"] for argument in signature["arguments"]]
         self.constants: frozenset[str] = frozenset(signature["constants"])

@@ -302,9 +302,9 @@ def _binary_operator(name: str, reflected: bool) -> Callable[[Traced, Any], Trac
             scalar = literal(other)
         else:
             scalar = as_scalar(body, other)
-        return Traced(
-            body, operation(body, scalar, self._scalar) if reflected else operation(body, self._scalar, scalar)
-        )
+        if reflected:
+            return Traced(body, operation(body, scalar, self._scalar))
+        return Traced(body, operation(body, self._scalar, scalar))
 
     return operator
 

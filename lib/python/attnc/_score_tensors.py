@@ -68,7 +68,7 @@ def _load(call: Call, body: Body, name: str, tensor: Tensor, element: str, block
     )
     size = name.upper()
     body.declare(f"{name}_tensor", f"{element}[{size}_B, {size}_H, {size}_M, {size}_N]", tensor)
-    return f"{name}_tensor[b % {size}_B, h // (H // {size}_H), {row}, {column}]"
+    return f"{name}_tensor[b % {size}_B, {call.shared_head(body, f'{size}_H')}, {row}, {column}]"
 
 
 def _broadcasts(call: Call, shape: tuple[int, ...], lengths: list[int | None]) -> bool:
