@@ -2,21 +2,10 @@
 
 #include "compiler/Analysis/AffineMask.h"
 
-#include "compiler/Analysis/Signature.h"
-
 #include "mlir/IR/Matchers.h"
 
 using namespace attnc;
 using Predicate = arith::CmpIPredicate;
-
-Value attnc::getUniform(OpBuilder &builder, Value tensor) {
-  if (!isa<TensorType>(tensor.getType()))
-    return tensor;
-  if (SplatElementsAttr splat; matchPattern(tensor, m_Constant(&splat)))
-    return arith::ConstantOp::create(builder, tensor.getLoc(), splat.getSplatValue<TypedAttr>());
-  auto broadcast = tensor.getDefiningOp<attn::BroadcastOp>();
-  return broadcast && broadcast.getAxes().empty() ? broadcast.getSource() : Value();
-}
 
 namespace {
 /// Positions stay below 2^31, so with these bounds an atom's terms stay below 2^53.
@@ -36,15 +25,7 @@ struct Linear {
 
 class Analyzer {
 public:
-  explicit Analyzer(attn::ScanOp scan) : builder(scan), loc(scan.getLoc()), block(scan.getPredicate().front()) {
-    DenseSet<StringAttr> written = findWrittenArrays(scan);
-    for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
-      bool invariant = llvm::none_of(op.getOperands(), [&](Value value) { return value.getParentBlock() == &block; });
-      auto gather = dyn_cast<attn::GatherOp>(op);
-      if (invariant && op.getNumRegions() == 0 && (!gather || !written.contains(attn::getArrayName(gather.getArray()))))
-        op.moveBefore(scan);
-    }
-  }
+  explicit Analyzer(attn::ScanOp scan) : builder(scan), loc(scan.getLoc()), block(scan.getPredicate().front()) {}
 
   /// Where a boolean tensor equals `wanted`.
   Formula analyze(Value value, bool wanted) {

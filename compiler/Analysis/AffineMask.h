@@ -11,7 +11,7 @@
 #ifndef ATTNC_COMPILER_ANALYSIS_AFFINEMASK_H
 #define ATTNC_COMPILER_ANALYSIS_AFFINEMASK_H
 
-#include "dialects/Attn/Scalar.h"
+#include "compiler/Analysis/PositionFunction.h"
 
 namespace attnc {
 
@@ -27,11 +27,9 @@ struct Clause {
   SmallVector<std::pair<Value, bool>, 1> opaque;
 };
 
-/// The disjunction that a scan's predicate computes. Scalars that it needs are moved or built before the scan.
+/// The disjunction that a scan's predicate computes. Its invariant ops must have been moved out, as PositionFunction
+/// does. Offsets are built before the scan.
 SmallVector<Clause> findClauses(attn::ScanOp scan);
-
-/// The scalar that each element of a tensor equals, if it is a constant or a broadcast of one.
-Value getUniform(OpBuilder &builder, Value tensor);
 
 } // namespace attnc
 

@@ -57,3 +57,27 @@ Attribute attnc::getHostExpression(Value value) {
   int budget = 200;
   return translate(value, budget);
 }
+
+static bool isNonNegative(Value value, int depth) {
+  Operation *op = value.getDefiningOp();
+  if (APInt bits; matchPattern(value, m_ConstantInt(&bits)))
+    return bits.isNonNegative();
+  auto operand = [&](Value next) { return depth > 0 && isNonNegative(next, depth - 1); };
+  if (isa_and_nonnull<arith::MaxSIOp>(op))
+    return llvm::any_of(op->getOperands(), operand);
+  return isa_and_nonnull<attn::SizeOp, arith::MinSIOp>(op) && llvm::all_of(op->getOperands(), operand);
+}
+
+static Attribute findUpperBound(Value value, int depth) {
+  Operation *op = value.getDefiningOp();
+  if (Attribute exact = getHostExpression(value); exact || !op || depth == 0)
+    return exact;
+  auto operand = [&](unsigned index) { return findUpperBound(op->getOperand(index), depth - 1); };
+  if (isa<arith::MinSIOp>(op))
+    return operand(1) ? operand(1) : operand(0);
+  if (isa<arith::MaxSIOp, arith::SelectOp>(op))
+    return makeHostExpression("max", operand(op->getNumOperands() - 2), operand(op->getNumOperands() - 1));
+  return isa<arith::SubIOp>(op) && isNonNegative(op->getOperand(1), depth) ? operand(0) : Attribute();
+}
+
+Attribute attnc::getUpperBound(Value value) { return findUpperBound(value, 6); }

@@ -10,6 +10,9 @@ namespace attnc {
 /// The expression over sizes and integer arguments for a scalar, or null if it needs anything else.
 Attribute getHostExpression(Value value);
 
+/// An expression that a scalar never exceeds, or null.
+Attribute getUpperBound(Value value);
+
 /// `[symbol, lhs, rhs]`.
 Attribute makeHostExpression(StringRef symbol, Attribute lhs, Attribute rhs);
 

@@ -15,7 +15,8 @@ using namespace attnc::warp;
 namespace {
 bool isTransient(Value value) {
   Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<arith::ConstantOp, attn::BroadcastOp, attn::TransposeOp, attn::IotaOp, attn::BeforeOp>(op))
+  if (isa_and_nonnull<arith::ConstantOp, attn::BroadcastOp, attn::TransposeOp, attn::IotaOp, attn::BeforeOp,
+                      attn::RampOp, ShuffleOp>(op))
     return true;
   if (!op || !(op->hasTrait<OpTrait::Elementwise>() || isa<attn::GatherOp>(op)))
     return false;
@@ -55,8 +56,10 @@ private:
   void add(Value value, int birth) {
     if (!hasLayout(value.getType()) || isTransient(value))
       return;
-    changes[birth] += countRegisters(value.getType());
-    changes[std::max(birth, findDeath(value))] -= countRegisters(value.getType());
+    // Booleans are read two to a register.
+    int64_t registers = countRegisters(value.getType()) / (getElementTypeOrSelf(value).isInteger(1) ? 2 : 1);
+    changes[birth] += registers;
+    changes[std::max(birth, findDeath(value))] -= registers;
   }
 
   int findDeath(Value value) {

@@ -13,6 +13,9 @@ namespace attnc {
 /// its counter brings in none of the values that it carries.
 class Slice {
 public:
+  /// The slice stops at the `given` values, and does not hold their ops.
+  explicit Slice(ArrayRef<Value> given = {}) : values(given.begin(), given.end()) {}
+
   void add(Value value);
   /// Adds what decides whether and how often `op` runs.
   void addControl(Operation *op);

@@ -46,9 +46,9 @@ FailureOr<Kernel> Kernel::create(frontend::Program &program, frontend::Request r
   return Kernel(program, std::move(request), std::move(*source));
 }
 
-FailureOr<OwningOpRef<ModuleOp>> Kernel::optimize() const {
+FailureOr<OwningOpRef<ModuleOp>> Kernel::optimize(bool trace) const {
   OwningOpRef<ModuleOp> module = source.module.get().clone();
-  if (failed(run(*module, buildTilePipeline)))
+  if (failed(run(*module, [&](OpPassManager &passes) { buildTilePipeline(passes, trace); })))
     return failure();
   return module;
 }

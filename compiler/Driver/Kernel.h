@@ -26,7 +26,7 @@ public:
   ArrayRef<std::string> getConstants() const { return source.constants; }
 
   /// A copy of the source after the tile passes.
-  FailureOr<OwningOpRef<ModuleOp>> optimize() const;
+  FailureOr<OwningOpRef<ModuleOp>> optimize(bool trace = false) const;
 
   FailureOr<std::string> compile(const CompileOptions &options) const;
 

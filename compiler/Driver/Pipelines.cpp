@@ -26,7 +26,7 @@ void attnc::registerPasses() {
   registerAttncConversionPasses();
   registerAttncTransformsPasses();
   PassPipelineRegistration<>("attn-tile-pipeline", "Every pass from the front end's IR to loops over tiles",
-                             buildTilePipeline);
+                             [](OpPassManager &passes) { buildTilePipeline(passes); });
   PassPipelineRegistration<>("attn-warp-pipeline", "Every pass from loops over tiles to checked stages",
                              [](OpPassManager &passes) { buildWarpPipeline(passes); });
   PassPipelineRegistration<>("attn-llvm-pipeline", "Every pass from checked stages to the llvm dialect",
@@ -38,11 +38,14 @@ static void addCleanUp(OpPassManager &passes) {
   passes.addPass(createCSEPass());
 }
 
-void attnc::buildTilePipeline(OpPassManager &passes) {
+void attnc::buildTilePipeline(OpPassManager &passes, bool trace) {
+  addCleanUp(passes);
   passes.addPass(createInlinePositionalPass());
   addCleanUp(passes);
   passes.addPass(createFoldScalesPass());
-  passes.addPass(createLowerScansPass());
+  passes.addPass(createLowerScansPass({trace}));
+  addCleanUp(passes);
+  passes.addPass(createRecognizePositionsPass());
   addCleanUp(passes);
 }
 

@@ -15,8 +15,9 @@ void registerDialects(DialectRegistry &registry);
 /// Makes every pass and pipeline known by name.
 void registerPasses();
 
-/// From the front end's IR to loops and arithmetic on tiles. The evaluator runs both.
-void buildTilePipeline(OpPassManager &passes);
+/// From the front end's IR to loops and arithmetic on tiles. The evaluator runs both. With `trace`, scans print their
+/// visits.
+void buildTilePipeline(OpPassManager &passes, bool trace = false);
 
 /// From there to checked stages in the warp dialect. `schedule` pins fields, as in "stages=3,pingpong=0".
 void buildWarpPipeline(OpPassManager &passes, StringRef schedule = "");

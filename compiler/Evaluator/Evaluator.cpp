@@ -5,6 +5,7 @@
 #include "compiler/Evaluator/Memory.h"
 
 #include "llvm/Support/Format.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <unordered_map>
 
@@ -47,8 +48,7 @@ Tile makePositions(Type type, size_t axis, int64_t start) {
 
 class Machine {
 public:
-  /// Without a stream, only scalars are computed and nothing is written.
-  Machine(const Inputs &inputs, Visit visit, raw_ostream *os) : inputs(inputs), visit(visit), os(os) {}
+  Machine(const Inputs &inputs, Visit visit, raw_ostream &os) : inputs(inputs), visit(visit), os(os) {}
 
   /// Gives what the block's terminator yields.
   Tiles run(Block &block, Tiles arguments = {}) {
@@ -64,6 +64,8 @@ public:
     return {};
   }
 
+  /// Only scalars are computed, and nothing is written.
+  bool counting = false;
   int64_t dotOperations = 0;
 
 private:
@@ -97,7 +99,7 @@ private:
 
   Tile getArgument(attn::ArgumentOp op) {
     if (op.getType().isInteger())
-      return Tile(inputs.integers.lookup(op.getName()));
+      return Tile(inputs.getInteger(op.getNameAttr()));
     Tile tile;
     if (op.getType().isFloat())
       tile.floats.push_back(static_cast<float>(inputs.reals.lookup(op.getName())));
@@ -105,6 +107,13 @@ private:
   }
 
   void runGrid(attn::GridOp op) {
+    auto writesResult = [](Operation *inner) {
+      bool result =
+          isa<attn::StoreOp, attn::ScatterOp>(inner) && inner->getOperand(1).getDefiningOp<attn::ArgumentOp>();
+      return result || isa<attn::DotOp>(inner) ? WalkResult::interrupt() : WalkResult::advance();
+    };
+    // What a grid leaves in scratch may steer later ones.
+    llvm::SaveAndRestore mode(counting, counting && op.walk(writesResult).wasInterrupted());
     Tiles extents = getAll(op.getExtents());
     if (llvm::any_of(op.getExtents(), [&](Value extent) { return getInt(extent) <= 0; }))
       return;
@@ -172,14 +181,14 @@ private:
 
   void print(attn::PrintOp op) {
     for (auto [index, piece] : llvm::enumerate(op.getPieces().getAsValueRange<StringAttr>())) {
-      *os << piece;
+      os << piece;
       if (size_t next = 0; index < op.getValues().size()) {
         Value value = op.getValues()[index];
-        printTile(at(value), next, attn::getShape(value), getElementTypeOrSelf(value), *os);
+        printTile(at(value), next, attn::getShape(value), getElementTypeOrSelf(value), os);
       }
     }
-    *os << '\n';
-    os->flush();
+    os << '\n';
+    os.flush();
   }
 
   /// When counting: whether an op is left out because it writes, or works on tiles or on what came from them.
@@ -187,13 +196,15 @@ private:
     if (auto dot = dyn_cast<attn::DotOp>(op))
       dotOperations += 2 * dot.getType().getNumElements() * attn::getShape(dot.getLhs())[1];
     auto isUnknown = [&](Value value) { return !isa<attn::ArrayType>(value.getType()) && at(value).size() == 0; };
-    return !isa<attn::GridOp, scf::ForOp, scf::IfOp>(op) &&
-           (op->getNumResults() != 1 || isa<TensorType>(op->getResult(0).getType()) ||
-            llvm::any_of(op->getOperands(), isUnknown));
+    if (isa<attn::GridOp, scf::ForOp, scf::IfOp>(op) || isa<attn::KernelOp>(op->getParentOp()))
+      return false;
+    bool isScalar =
+        isa<attn::PrintOp>(op) || (op->getNumResults() == 1 && !isa<TensorType>(op->getResult(0).getType()));
+    return !isScalar || llvm::any_of(op->getOperands(), isUnknown);
   }
 
   Tiles execute(Operation *op) {
-    if (!os && passOver(op))
+    if (counting && passOver(op))
       return {};
     if (std::optional<Tile> result = evaluateElementwise(op, pointTo(op->getOperands())))
       return {std::move(*result)};
@@ -203,12 +214,7 @@ private:
     TypeSwitch<Operation *>(op)
         .Case<attn::TileOp, attn::ScratchOp>([](auto) {})
         .Case([&](attn::ArgumentOp op) { results = {getArgument(op)}; })
-        .Case([&](attn::SizeOp op) {
-          auto name = dyn_cast<StringAttr>(op.getExtent());
-          if (!name)
-            throw Stuck{op};
-          results = {Tile(inputs.integers.lookup(name))};
-        })
+        .Case([&](attn::SizeOp op) { results = {Tile(inputs.getInteger(op.getExtent()))}; })
         .Case([&](attn::PrintOp op) { print(op); })
         .Case([&](attn::GridOp op) { runGrid(op); })
         .Case([&](scf::ForOp op) { results = runLoop(op); })
@@ -247,7 +253,7 @@ private:
 
   const Inputs &inputs;
   Visit visit;
-  raw_ostream *os;
+  raw_ostream &os;
   /// References to its tiles stay valid as it grows.
   std::unordered_map<void *, Tile> values;
 };
@@ -255,16 +261,17 @@ private:
 
 LogicalResult evaluator::evaluate(attn::KernelOp kernel, const Inputs &inputs, Visit visit, raw_ostream &os) {
   try {
-    Machine(inputs, visit, &os).run(*kernel.getBody());
+    Machine(inputs, visit, os).run(*kernel.getBody());
     return success();
   } catch (const Stuck &stuck) {
     return stuck.op->emitOpError("cannot be evaluated");
   }
 }
 
-std::optional<int64_t> evaluator::countDotOperations(attn::KernelOp kernel, const Inputs &inputs) {
+std::optional<int64_t> evaluator::countDotOperations(attn::KernelOp kernel, const Inputs &inputs, raw_ostream &os) {
   try {
-    Machine machine(inputs, Visit::KeptTiles, nullptr);
+    Machine machine(inputs, Visit::KeptTiles, os);
+    machine.counting = true;
     machine.run(*kernel.getBody());
     return machine.dotOperations;
   } catch (const Stuck &) {

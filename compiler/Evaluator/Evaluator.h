@@ -17,8 +17,8 @@ struct Array {
 struct Inputs {
   /// Scratch arrays too.
   llvm::StringMap<Array> arrays;
-  /// Run-time sizes too.
-  llvm::StringMap<int64_t> integers;
+  /// The value of a host expression, such as the name of an integer argument or of a size.
+  std::function<int64_t(Attribute)> getInteger;
   llvm::StringMap<double> reals;
 };
 
@@ -27,9 +27,10 @@ enum class Visit : uint8_t { KeptTiles, EveryTile };
 /// Runs a kernel, before or after the tile passes. `attn.print` writes to `os`.
 LogicalResult evaluate(attn::KernelOp kernel, const Inputs &inputs, Visit visit, raw_ostream &os);
 
-/// Counts two operations for each multiply-add of the dots that a kernel without scans would run. Only scalars are
-/// computed, so this fails if the kernel's control flow depends on a tile's contents.
-std::optional<int64_t> countDotOperations(attn::KernelOp kernel, const Inputs &inputs);
+/// Counts two operations for each multiply-add of the dots that a kernel without scans would run. In the grids that
+/// write results only scalars are computed, and printed to `os`, so this fails if their control flow depends on a
+/// tile's contents.
+std::optional<int64_t> countDotOperations(attn::KernelOp kernel, const Inputs &inputs, raw_ostream &os);
 
 } // namespace attnc::evaluator
 

@@ -118,6 +118,14 @@ std::optional<Tile> evaluator::evaluateTileOp(Operation *op, Operands in) {
           result.ints[index] = index % columns < in[0]->ints[index / columns];
         return result;
       })
+      .Case([&](attn::RampOp ramp) {
+        Tile result(ramp.getType());
+        int64_t columns = ramp.getType().getDimSize(1);
+        for (int64_t index = 0; index < std::ssize(result.floats); ++index)
+          result.floats[index] =
+              in[0]->floats[index / columns] + static_cast<float>(ramp.getStep() * (index % columns));
+        return result;
+      })
       .Case([&](attn::BroadcastOp op) { return broadcast(op, *in[0]); })
       .Case([&](attn::TransposeOp op) { return restride(*in[0], op.getType(), {1, op.getType().getDimSize(0)}); })
       .Case([&](attn::ReshapeOp) { return *in[0]; })

@@ -1,4 +1,5 @@
 attnc_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name AttncTransforms)
 attnc_library(AttncTransforms AllocateShared.cpp CheckBarriers.cpp FoldScales.cpp InlinePositional.cpp
-              LowerRings.cpp LowerScans.cpp NarrowIntegers.cpp Overlap.cpp Plan.cpp
+              LowerRings.cpp NarrowIntegers.cpp Overlap.cpp Plan.cpp RecognizePositions.cpp
+              LowerScans/Geometry.cpp LowerScans/LowerScans.cpp LowerScans/Table.cpp LowerScans/TileList.cpp
               USES AttncConversion)

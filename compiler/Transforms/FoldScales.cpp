@@ -13,7 +13,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "compiler/Analysis/AffineMask.h"
+#include "compiler/Analysis/PositionFunction.h"
 #include "compiler/Analysis/Slice.h"
 #include "compiler/Transforms/Passes.h"
 

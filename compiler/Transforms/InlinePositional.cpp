@@ -1,7 +1,13 @@
 //===- InlinePositional.cpp - Bias and score functions as arithmetic ------===//
+//
+// A table that is read by a clamped or divided distance gives one value on most tiles.
+// Such a function is inlined twice, and bounds on its indices choose for each tile.
+//
+//===----------------------------------------------------------------------===//
 
+#include "compiler/Analysis/Explain.h"
+#include "compiler/Analysis/Intervals.h"
 #include "compiler/Transforms/Passes.h"
-#include "dialects/Attn/Scalar.h"
 
 namespace attnc {
 #define GEN_PASS_DEF_INLINEPOSITIONALPASS
@@ -11,29 +17,95 @@ namespace attnc {
 using namespace attnc;
 
 namespace {
-/// Gives the function's value, with `arguments` before the positions.
-template <typename Op> Value inlineFunction(IRRewriter &rewriter, Op op, SmallVector<Value> arguments) {
-  rewriter.setInsertionPoint(op);
-  int64_t axis = 0;
-  for (Value tile : {op.getRows(), op.getColumns()}) {
-    Value positions = createPositions(rewriter, op.getLoc(), tile.getDefiningOp<attn::TileOp>());
-    arguments.push_back(createBroadcast(rewriter, op.getLoc(), positions, op.getType().getShape(), axis++));
-  }
-  Operation *yield = op.getBody()->getTerminator();
-  rewriter.inlineBlockBefore(op.getBody(), op, arguments);
-  Value value = yield->getOperand(0);
-  rewriter.eraseOp(yield);
-  return value;
+/// Whether an index may stay the same while positions change.
+bool saturates(const PositionFunction &function, Value index, int depth = 0) {
+  Operation *op = index.getDefiningOp();
+  if (!op || !function.isInside(index) || depth > 8)
+    return false;
+  return isa<arith::MinSIOp, arith::MaxSIOp, arith::SelectOp, attn::FloorDivOp>(op) ||
+         llvm::any_of(op->getOperands(), [&](Value operand) { return saturates(function, operand, depth + 1); });
 }
+
+template <typename Op> class Inliner {
+public:
+  explicit Inliner(Op op) : op(op), function(*op.getBody(), 2), builder(op), loc(op.getLoc()) {}
+
+  void run() {
+    SmallVector<attn::GatherOp> tables(llvm::make_filter_range(op.template getOps<attn::GatherOp>(),
+                                                               [&](attn::GatherOp gather) { return isTable(gather); }));
+    if (tables.empty())
+      op.replaceAllUsesWith(emitFunction({}));
+    else
+      op.replaceAllUsesWith(emitBoth(tables));
+    op.erase();
+  }
+
+private:
+  bool isTable(attn::GatherOp gather) {
+    if (!function.isPointwise(gather) || function.getAxes(gather) != 3 || !matchPattern(gather.getMask(), m_One()))
+      return false;
+    BoundsPlan plan(function, SmallVector<Value>(gather.getIndices()));
+    return !plan.loose && plan.measured.empty() && llvm::all_of(gather.getIndices(), [&](Value index) {
+      return !function.isInside(index) || saturates(function, index);
+    });
+  }
+
+  attn::TileOp getTile(size_t axis) { return op->getOperand(1 + axis).template getDefiningOp<attn::TileOp>(); }
+
+  /// `mapping` holds the values that are already known.
+  Value emitFunction(IRMapping mapping) {
+    for (auto [axis, position] : llvm::enumerate(function.getPositions()))
+      mapping.map(position, createBroadcast(builder, loc, createPositions(builder, loc, getTile(axis)),
+                                            op.getType().getShape(), static_cast<int64_t>(axis)));
+    if (isa<attn::ScoreOp>(*op))
+      mapping.map(op.getBody()->getArgument(0), op.getSource());
+    for (Operation &inner : op.getBody()->without_terminator())
+      if (inner.getNumResults() != 1 || !mapping.contains(inner.getResult(0)))
+        builder.clone(inner, mapping);
+    Value result = mapping.lookupOrDefault(op.getBody()->getTerminator()->getOperand(0));
+    return isa<attn::ScoreOp>(*op) ? result : arith::AddFOp::create(builder, loc, op.getSource(), result);
+  }
+
+  Value emitBoth(ArrayRef<attn::GatherOp> tables) {
+    IRMapping identity;
+    BoundsBuilder bounds(builder, function, {}, identity);
+    for (auto [axis, position] : llvm::enumerate(function.getPositions()))
+      bounds.set(position, getTile(axis).getStart(),
+                 Int(builder, loc, getTile(axis).getStart()) + (getTile(axis).getSize() - 1));
+    Int always(builder, loc, 1, 1);
+    Int single = always;
+    IRMapping known;
+    for (attn::GatherOp gather : tables) {
+      SmallVector<Value> indices;
+      for (Value index : gather.getIndices()) {
+        single = bounds.get(index).isPoint() & single;
+        indices.push_back(bounds.get(index).low);
+      }
+      Value element = attn::GatherOp::create(builder, gather.getLoc(), getElementTypeOrSelf(gather.getType()),
+                                             gather.getArray(), always, indices);
+      known.map(gather, createBroadcast(builder, loc, element, op.getType().getShape()));
+      explain(gather.getLoc(), "this is read only once in a tile all of whose elements read the same place");
+    }
+    return scf::IfOp::create(
+               builder, loc, single,
+               [&](OpBuilder &, Location) { scf::YieldOp::create(builder, loc, emitFunction(known)); },
+               [&](OpBuilder &, Location) { scf::YieldOp::create(builder, loc, emitFunction({})); })
+        .getResult(0);
+  }
+
+  Op op;
+  PositionFunction function;
+  OpBuilder builder;
+  Location loc;
+};
 
 struct InlinePositionalPass : attnc::impl::InlinePositionalPassBase<InlinePositionalPass> {
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
-    getOperation().walk([&](Operation *op) {
+    getOperation().walk([](Operation *op) {
       if (auto score = dyn_cast<attn::ScoreOp>(op))
-        rewriter.replaceOp(op, inlineFunction(rewriter, score, {score.getSource()}));
+        Inliner(score).run();
       else if (auto bias = dyn_cast<attn::BiasOp>(op))
-        rewriter.replaceOpWithNewOp<arith::AddFOp>(op, bias.getSource(), inlineFunction(rewriter, bias, {}));
+        Inliner(bias).run();
     });
   }
 };

@@ -98,7 +98,7 @@ private:
     unsigned width = lhs.isNarrow() && rhs.isNarrow() ? 32 : 64;
     bool shifts = rhs.low == rhs.high && rhs.low > 0 && llvm::isPowerOf2_64(rhs.low);
     if (!shifts && (lhs.low < 0 || rhs.low < 0))
-      return {};
+      return width == 32 && lhs.low > INT32_MIN ? divideSigned(op) : Value();
     Int dividend = integer(op->getOperand(0)).to(width);
     if (shifts)
       return (isa<attn::ModOp>(op) ? dividend & (rhs.low - 1)
@@ -110,6 +110,12 @@ private:
       divisor = divisor.max(1);
     }
     return (isa<attn::ModOp>(op) ? dividend % divisor : dividend / divisor).to(64);
+  }
+
+  Value divideSigned(Operation *op) {
+    Int lhs = integer(op->getOperand(0)).to(32);
+    Int rhs = integer(op->getOperand(1)).to(32);
+    return divideFloor(lhs, rhs)[isa<attn::ModOp>(op)].to(64);
   }
 
   void narrowCounter(scf::ForOp loop) {

@@ -52,12 +52,16 @@ public:
   /// Gives the reason if the loop must stay as it is.
   std::optional<StringRef> analyze() {
     for (Operation &op : *body)
-      if (holds<SyncOp, CopyOutOp, attn::ScatterOp>(&op) || (op.getNumRegions() > 0 && holds<MmaOp, TurnOp>(&op)))
+      if (holds<SyncOp, CopyOutOp, attn::ScatterOp>(&op) ||
+          (op.getNumRegions() > 0 && (holds<MmaOp>(&op) || holds<scf::ForOp>(&op))))
         return "the loop stores, synchronises its warps, or has dots under further control flow";
     findLead();
     findTail();
     if (tail.empty())
       return "no later dot only adds to a carried value";
+    for (auto release : body->getOps<ReleaseOp>())
+      if (tail.contains(release) && release.getRing().getType().getStages() < 2)
+        return "the ring that its last dot reads has one buffer";
     for (Operation &op : *body) {
       if (!tail.contains(&op))
         continue;
@@ -255,7 +259,7 @@ private:
   /// How many of the oldest dots in flight must have finished before `op`.
   size_t countNeeded(Operation *op) {
     if (flying.empty() || op->hasTrait<OpTrait::IsTerminator>() || holds<SyncOp, scf::ForOp>(op) ||
-        (op->getNumRegions() > 0 && holds<MmaOp, TurnOp>(op)))
+        (op->getNumRegions() > 0 && holds<MmaOp>(op)))
       return flying.size();
     auto mma = dyn_cast<MmaOp>(op);
     SetVector<Value> inputs = getInputs(op);

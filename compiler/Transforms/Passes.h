@@ -22,7 +22,7 @@ void lowerRings(warp::StageOp stage);
 /// What `warp-allocate-shared` does to one stage. Gives the bytes used, which may be more than a block has.
 int64_t placeShared(warp::StageOp stage);
 
-/// The planner marks a module with this if a grid spills, or has no room to load ahead.
+/// The planner marks a module with this if a grid spills, or has no room to load ahead or to overlap its dots.
 constexpr StringLiteral kCrampedAttr = "attn.cramped";
 
 } // namespace attnc

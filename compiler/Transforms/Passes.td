@@ -13,6 +13,11 @@ def FoldScalesPass : Pass<"attn-fold-scales", "::mlir::ModuleOp"> {
 
 def LowerScansPass : Pass<"attn-lower-scans", "::mlir::ModuleOp"> {
   let summary = "Turns scans into counted loops that skip empty tiles and mask only partial ones";
+  let options = [Option<"trace", "trace", "bool", "false", "Print each visit, and nothing else">];
+}
+
+def RecognizePositionsPass : Pass<"attn-recognize-positions", "::mlir::ModuleOp"> {
+  let summary = "Turns gathers of boxes into loads, and converted distances into ramps";
 }
 
 def PlanPass : Pass<"attn-plan", "::mlir::ModuleOp"> {

@@ -23,9 +23,21 @@ using namespace attnc::warp;
 
 namespace {
 /// In the order of the attribute's parameters.
-enum Field : uint8_t { Warpgroups, Stages, Outer, Resident, Overlap, Pingpong, Staging, Balance, Shallow, NumFields };
+enum Field : uint8_t {
+  Warpgroups,
+  Stages,
+  Outer,
+  Resident,
+  Overlap,
+  Pingpong,
+  Staging,
+  Balance,
+  Shallow,
+  Stream,
+  NumFields
+};
 constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages",  "outer",   "resident", "overlap",
-                                                              "pingpong",   "staging", "balance", "shallow"};
+                                                              "pingpong",   "staging", "balance", "shallow",  "stream"};
 using Fields = std::array<int, NumFields>;
 using Pins = std::array<std::optional<int>, NumFields>;
 
@@ -51,7 +63,7 @@ FailureOr<Pins> parsePins(StringRef text, Location loc) {
     if (value.trim().getAsInteger(10, number))
       return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
     auto index = static_cast<Field>(field - kFieldNames.begin());
-    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance}, index) && number != 0 && number != 1)
+    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance, Stream}, index) && number != 0 && number != 1)
       return emitError(loc) << "the schedule's field '" << *field << "' is 0 or 1, not " << number;
     pins[index] = number;
   }
@@ -77,21 +89,9 @@ public:
   Planner(attn::GridOp grid, const Pins &pins) : grid(grid), pins(pins) {}
 
   LogicalResult run() {
-    int warpgroups = pins[Warpgroups].value_or(chooseWarpgroups());
-    // Two warpgroups fall into turns by themselves. With three, the baton measured 7% faster.
-    fields = {warpgroups, 2, 1, 1, 1, warpgroups > 2, 1, findUnevenAxis(grid).has_value()};
-    FailureOr<Trial> best = fitRegisters();
-    if (failed(best))
-      return failure();
-    while (succeeded(best) && !best->fits() && fields[Shallow] < kMaxShallow && best->schedule.getStages() > 1) {
-      ++fields[Shallow];
-      best = measure();
-    }
-    if (succeeded(best) && !best->fits()) {
-      fields[Shallow] = 0;
-      fields[Stages] = 1;
-      best = measure();
-    }
+    FailureOr<Trial> best = fitSmallest(/*stream=*/true);
+    if (succeeded(best) && (!best->fits() || best->accumulator + kSpareRegisters > best->registerLimit))
+      best = fitSmallest(/*stream=*/false);
     if (failed(best) || failed(checkLimits(*best)))
       return failure();
 
@@ -131,6 +131,23 @@ private:
     return rows > kMmaRows ? 2 : 1;
   }
 
+  /// Gives up buffers, until the rings fit.
+  FailureOr<Trial> fitSmallest(bool stream) {
+    int warpgroups = pins[Warpgroups].value_or(chooseWarpgroups());
+    // Two warpgroups fall into turns by themselves. With three, the baton measured 7% faster.
+    fields = {warpgroups, 2, 1, 1, 1, warpgroups > 2, 1, findUnevenAxis(grid).has_value(), 0, stream};
+    FailureOr<Trial> trial = fitRegisters();
+    while (succeeded(trial) && !trial->fits() && fields[Shallow] < kMaxShallow && trial->schedule.getStages() > 1) {
+      ++fields[Shallow];
+      trial = measure();
+    }
+    if (failed(trial) || trial->fits())
+      return trial;
+    fields[Shallow] = 0;
+    fields[Stages] = 1;
+    return measure();
+  }
+
   /// Gives up residency, then overlap, until nothing spills.
   FailureOr<Trial> fitRegisters() {
     FailureOr<Trial> trial;
@@ -138,6 +155,7 @@ private:
       fields[Overlap] = overlap;
       fields[Resident] = resident;
       trial = measure();
+      couldOverlap |= succeeded(trial) && trial->overlaps;
       if (failed(trial) || !trial->spills())
         break;
     }
@@ -150,9 +168,10 @@ private:
     auto get = [&](Field field) { return pins[field].value_or(fields[field]); };
     bool overlap = pins[Overlap].value_or(fields[Overlap] && get(Stages) > 1);
     bool pingpong = pins[Pingpong].value_or(fields[Pingpong] && overlap && get(Warpgroups) > 1);
-    Trial trial{attn::ScheduleAttr::getChecked(
-        [&] { return emitError(grid.getLoc(), "in the schedule, "); }, grid.getContext(), get(Warpgroups), get(Stages),
-        get(Outer), get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) != 0, get(Shallow))};
+    Trial trial{attn::ScheduleAttr::getChecked([&] { return emitError(grid.getLoc(), "in the schedule, "); },
+                                               grid.getContext(), get(Warpgroups), get(Stages), get(Outer),
+                                               get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) != 0,
+                                               get(Shallow), get(Stream) != 0)};
     if (!trial.schedule)
       return failure();
     ScopedDiagnosticHandler quiet(grid.getContext(), [](Diagnostic &diagnostic) {
@@ -198,13 +217,14 @@ private:
             llvm::formatv("this takes {0} of {1} bytes of shared memory, and about {2} of {3} registers{4}",
                           trial.sharedBytes, kSharedBytes, trial.registers + kSpareRegisters, trial.registerLimit,
                           trial.spills() ? "; the rest will spill, so smaller tiles may be faster" : ""));
-    if (trial.spills() || (!pins[Stages] && !pins[Shallow] && trial.starves))
+    if (trial.spills() || (couldOverlap && !trial.overlaps) || (!pins[Stages] && !pins[Shallow] && trial.starves))
       grid->getParentOfType<ModuleOp>()->setAttr(kCrampedAttr, UnitAttr::get(grid.getContext()));
   }
 
   attn::GridOp grid;
   Pins pins;
   Fields fields{};
+  bool couldOverlap = false;
 };
 
 struct PlanPass : attnc::impl::PlanPassBase<PlanPass> {

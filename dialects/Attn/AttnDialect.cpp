@@ -69,7 +69,8 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError, int
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, int warpgroups, int stages, int outer,
-                                   bool resident, bool overlap, bool pingpong, int staging, bool balance, int shallow) {
+                                   bool resident, bool overlap, bool pingpong, int staging, bool balance, int shallow,
+                                   bool stream) {
   if (warpgroups < 1 || warpgroups > 3)
     return emitError() << "warpgroups must be 1, 2 or 3, but is " << warpgroups;
   for (auto [name, count] : {std::pair{"stages", stages}, {"outer", outer}, {"staging", staging}})
@@ -103,8 +104,10 @@ Type attn::getLoadedType(ArrayType array) {
   return element.isInteger() ? IntegerType::get(array.getContext(), element.getIntOrFloatBitWidth()) : element;
 }
 
-StringAttr attn::getArrayName(Value array) { auto scratch = array.getDefiningOp<ScratchOp>();
- return scratch ? scratch.getNameAttr() : array.getDefiningOp<ArgumentOp>().getNameAttr(); }
+StringAttr attn::getArrayName(Value array) {
+  auto scratch = array.getDefiningOp<ScratchOp>();
+  return scratch ? scratch.getNameAttr() : array.getDefiningOp<ArgumentOp>().getNameAttr();
+}
 
 std::string attn::getTypeName(Type element) {
   if (element.isInteger(1))

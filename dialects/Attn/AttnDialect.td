@@ -75,10 +75,12 @@ def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
     - `staging`: panels of shared memory through which each warp stores a tile.
     - `balance`: hand out work by an atomic counter, not by a fixed stride.
     - `shallow`: how many of the rings in loops have one buffer fewer than `stages`.
+    - `stream`: give rings also to the large matrices that loops load for arithmetic.
   }];
   let parameters = (ins "int":$warpgroups, "int":$stages, "int":$outer, "bool":$resident, "bool":$overlap,
                         "bool":$pingpong, "int":$staging, "bool":$balance,
-                        DefaultValuedParameter<"int", "0">:$shallow);
+                        DefaultValuedParameter<"int", "0">:$shallow,
+                        DefaultValuedParameter<"bool", "false">:$stream);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -172,8 +172,12 @@ void TransposeOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetInt
 
 void FloorDivOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
   int64_t divisor = operands[1].smin().getSExtValue();
-  if (divisor < 0)
-    return setRange(getResult(), ConstantIntRanges::maxRange(64));
+  if (divisor < 0) {
+    // A quotient is no further from zero than its dividend.
+    APInt most = llvm::APIntOps::umax(operands[0].smin().abs(), operands[0].smax().abs());
+    return setRange(getResult(),
+                    most.isNegative() ? ConstantIntRanges::maxRange(64) : ConstantIntRanges::fromSigned(-most, most));
+  }
   divisor = std::max<int64_t>(divisor, 1);
   setRange(getResult(), between(std::min<int64_t>(floorDivide(operands[0].smin().getSExtValue(), divisor), 0),
                                 std::max<int64_t>(floorDivide(operands[0].smax().getSExtValue(), divisor), 0)));

@@ -185,6 +185,8 @@ LogicalResult BeforeOp::verify() {
   return verifyShape(*this, "limits", getLimits().getType(), getType().getDimSize(0));
 }
 
+LogicalResult RampOp::verify() { return verifyShape(*this, "starts", getFirst().getType(), getType().getDimSize(0)); }
+
 LogicalResult PatchOp::verifyRegions() {
   return success(succeeded(verifyShape(*this, "a condition", getNeeded().getType(), getType().getDimSize(0))) &&
                  succeeded(verifyRegion(*this, getRegion(), {}, getType())));

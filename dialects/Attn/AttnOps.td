@@ -356,6 +356,21 @@ def Attn_BeforeOp : Attn_Op<"before", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Attn_RampOp : Attn_Op<"ramp", [Pure]> {
+  let summary = "result[i, j] = first[i] + step * j";
+  let description = [{
+    A distance between positions, in the form that costs one instruction per element.
+
+    ```mlir
+    %d = attn.ramp %first by 1 : tensor<128xf32> -> tensor<128x64xf32>
+    ```
+  }];
+  let arguments = (ins 1DTensorOf<[F32]>:$first, SI64Attr:$step);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = "$first `by` $step attr-dict `:` type($first) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 def Attn_PatchOp : Attn_Op<"patch", [Pure, SingleBlock, NoRegionArguments,
                                      AllTypesMatch<["source", "result"]>]> {
   let summary = "The region's value, which equals `source` in the rows that are not `needed`";

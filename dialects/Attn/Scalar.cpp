@@ -20,13 +20,15 @@ Value attnc::createFloat(OpBuilder &builder, Location loc, Type type, double val
   return createConstant(builder, loc, type, FloatAttr::get(getElementTypeOrSelf(type), value));
 }
 
-Value attnc::createScratch(OpBuilder &builder, Location loc, attn::KernelOp kernel, ArrayRef<Attribute> dims, Type element, bool zero) {
+Value attnc::createScratch(OpBuilder &builder, Location loc, attn::KernelOp kernel, ArrayRef<Attribute> dims,
+                           Type element, bool zero) {
   DenseSet<StringAttr> taken;
   kernel.walk([&](attn::ScratchOp op) { taken.insert(op.getNameAttr()); });
   StringAttr name;
   for (size_t number = taken.size(); !name || taken.contains(name); ++number)
     name = builder.getStringAttr("scratch." + Twine(number));
-  return attn::ScratchOp::create(builder, loc, builder.getType<attn::ArrayType>(builder.getArrayAttr(dims), element), name.getValue(), zero);
+  return attn::ScratchOp::create(builder, loc, builder.getType<attn::ArrayType>(builder.getArrayAttr(dims), element),
+                                 name.getValue(), zero);
 }
 
 Value attnc::createBroadcast(OpBuilder &builder, Location loc, Value source, ArrayRef<int64_t> shape,
@@ -72,4 +74,16 @@ Int Int::to(unsigned width) const {
   if (from == 1)
     return with(builder->createOrFold<arith::ExtUIOp>(loc, type, value));
   return with(builder->createOrFold<arith::ExtSIOp>(loc, type, value));
+}
+
+std::array<Int, 2> attnc::divideFloor(const Int &lhs, const Int &rhs) {
+  // The hardware's division is undefined for 0, and may overflow for -1.
+  Int trivial = (rhs + 1).within(2);
+  Int divisor = trivial.select(rhs.constant(1), rhs);
+  Int truncated = lhs.apply<arith::DivSIOp>(divisor);
+  Int remainder = lhs - truncated * divisor;
+  Int below = remainder.differs(0) & ((remainder ^ divisor) < 0);
+  Int product = lhs * rhs;
+  Int floored = below.select(truncated - 1, truncated);
+  return {trivial.select(product, floored), below.select(remainder + divisor, remainder)};
 }

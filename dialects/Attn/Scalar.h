@@ -12,7 +12,8 @@ Value createInteger(OpBuilder &builder, Location loc, Type type, int64_t value);
 Value createFloat(OpBuilder &builder, Location loc, Type type, double value);
 
 /// A scratch array whose name no other in `kernel` has. `dims` are host expressions.
-Value createScratch(OpBuilder &builder, Location loc, attn::KernelOp kernel, ArrayRef<Attribute> dims, Type element, bool zero = false);
+Value createScratch(OpBuilder &builder, Location loc, attn::KernelOp kernel, ArrayRef<Attribute> dims, Type element,
+                    bool zero = false);
 
 /// Broadcasts `source` to `shape`, with its axes at `axes`.
 Value createBroadcast(OpBuilder &builder, Location loc, Value source, ArrayRef<int64_t> shape,
@@ -103,6 +104,9 @@ private:
   Location loc;
   Value value;
 };
+
+/// What `attn.floordiv` and `attn.mod` give, in `arith` ops of any width.
+std::array<Int, 2> divideFloor(const Int &lhs, const Int &rhs);
 
 } // namespace attnc
 

@@ -60,6 +60,16 @@ Layout Layout::blocked(ArrayRef<int64_t> shape, int warps, int localAxis) {
   return {rank, {registers, lanes, warpModes, {}}};
 }
 
+Layout Layout::striped(int64_t size, int64_t warps) {
+  return {1, {Modes{{llvm::divideCeilSigned(size, kWarpLanes), 0, kWarpLanes}}, {{kWarpLanes, 0, 1}}, {{warps}}}};
+}
+
+bool Layout::isStriped(int64_t width) const {
+  return llvm::all_of(getDigitsAlong(0), [&](const Digit &digit) {
+    return digit.level == Level::Register || width % (digit.stride * digit.size) == 0;
+  });
+}
+
 Layout Layout::rowMajor(ArrayRef<int64_t> shape) {
   int rank = static_cast<int>(shape.size());
   Modes offsets;

@@ -76,6 +76,9 @@ public:
   /// Lanes, then warps, run along the last axes. No warp mode is on `localAxis`.
   static Layout blocked(llvm::ArrayRef<int64_t> shape, int warps, int localAxis = Mode::kCopies);
 
+  /// Each warp holds the whole vector, with element n in lane n % 32.
+  static Layout striped(int64_t size, int64_t warps);
+
   static Layout rowMajor(llvm::ArrayRef<int64_t> shape);
 
   /// Row-major panels of `width` columns, one after another.
@@ -92,6 +95,9 @@ public:
 
   /// Whether each coordinate within the extents has one place, copies aside.
   bool isTiling() const;
+
+  /// Whether, in each register of a vector, all threads hold elements of one aligned run of `width`.
+  bool isStriped(int64_t width) const;
 
   /// One level's share of a coordinate. The shares of the levels add up.
   Coordinate apply(Level level, int64_t index) const;

@@ -101,7 +101,7 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, A
     return success();
   if (!llvm::is_contained({32, 64, 128}, swizzle))
     return emitError() << "a swizzle is 0, 32, 64 or 128 bytes, not " << swizzle;
-  if (shape.size() != 2 || shape[0] % 8 != 0 || shape[1] * elementType.getIntOrFloatBitWidth() % (8 * swizzle) != 0)
+  if (shape.size() != 2 || shape[0] % 8 != 0 || shape[1] * warp::getElementBytes(elementType) % swizzle != 0)
     return emitError() << "a swizzled buffer is a matrix of whole blocks of 8 rows by " << swizzle << " bytes";
   return success();
 }
@@ -112,7 +112,7 @@ LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError, int
   return success();
 }
 
-int64_t BufferType::getElementBytes() const { return llvm::divideCeil(getElementType().getIntOrFloatBitWidth(), 8); }
+int64_t BufferType::getElementBytes() const { return warp::getElementBytes(getElementType()); }
 
 int64_t BufferType::getBytes() const { return ShapedType::getNumElements(getShape()) * getElementBytes(); }
 
@@ -147,7 +147,7 @@ bool warp::isAccumulator(Type type) {
 }
 
 bool warp::isPacked(Type type) {
-  return isa<TensorType>(type) && isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type)) &&
+  return isa<TensorType>(type) && isShortFloat(getElementTypeOrSelf(type)) &&
          getLayout(type).getSize(Level::Register) % 2 == 0;
 }
 

@@ -75,7 +75,7 @@ template <typename Op> static LogicalResult verifyCopy(Op op, BufferType buffer)
     return op.emitOpError("expects one coordinate for each axis, and a row axis before the last");
   if (array.getRank() + (op.getLimit() ? 1 : 0) > 5)
     return op.emitOpError("needs a tensor map of more than 5 axes");
-  if (!buffer.getSwizzle() || buffer.getElementType() != array.getElementType())
+  if (!buffer.getSwizzle() || buffer.getElementType() != attn::getLoadedType(array))
     return op.emitOpError() << "expects a swizzled buffer of " << array.getElementType() << ", but got " << buffer;
   return success();
 }
@@ -90,6 +90,8 @@ LogicalResult CopyInOp::verify() {
     return emitOpError() << "has a box of " << getBox()[0] << " rows, but TMA copies at most 256";
   return success();
 }
+
+LogicalResult FillOp::verify() { return verifyCopy(*this, getBuffer().getType()); }
 
 LogicalResult CopyOutOp::verify() {
   if (!isAccumulator(getValue().getType()))
@@ -124,6 +126,20 @@ LogicalResult MmaOp::verify() {
       getLayout(getLhs()).getExtent(0) != layout.getExtent(0) || getLayout(getLhs()).getExtent(1) != depth)
     return emitOpError() << "expects a left operand of " << layout.getExtent(0) << " x " << depth << ' ' << element
                          << " in accumulator layout, not transposed";
+  return success();
+}
+
+void ShuffleOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
+  setRange(getResult(), operands[0]);
+}
+
+LogicalResult ShuffleOp::verify() {
+  const Layout &layout = getLayout(getResult());
+  if (layout.getRank() != 1 ||
+      getLayout(getSource()) != Layout::striped(getType().getDimSize(0), layout.getSize(Level::Warp)))
+    return emitOpError("expects a vector that is striped over the lanes of each warp");
+  if (!layout.isStriped(kWarpLanes))
+    return emitOpError("expects a result in which each register comes from one register of the source");
   return success();
 }
 

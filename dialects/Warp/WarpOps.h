@@ -26,6 +26,11 @@ RankedTensorType withLayout(Type tensor, const Layout &layout);
 /// Whether a matrix is in the accumulator layout of its warps.
 bool isAccumulator(Type type);
 
+inline bool isShortFloat(Type element) { return element.isF16() || element.isBF16(); }
+
+/// In memory, where a boolean takes a byte.
+inline int64_t getElementBytes(Type element) { return (element.getIntOrFloatBitWidth() + 7) / 8; }
+
 /// Whether a tensor's 16-bit floats are kept two to a register.
 bool isPacked(Type type);
 

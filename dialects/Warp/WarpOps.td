@@ -237,11 +237,12 @@ def Warp_CopyInOp : Warp_Op<"copy_in", [AttrSizedOperandSegments]> {
     lowered, the copy counts its bytes on `barriers[index]`.
 
     It stands in an elected role that has a warpgroup to itself. If TMA cannot
-    describe the array at launch, the warpgroup's other warps make the copy.
+    describe the array at launch, the warpgroup's other warps make the copy. An
+    `optional` copy is then left to its readers' `warp.fill`.
   }];
   let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
                        DenseI64ArrayAttr:$box, Warp_BufferType:$buffer, Optional<Warp_BarriersType>:$barriers,
-                       Optional<I32>:$index);
+                       Optional<I32>:$index, UnitAttr:$optional);
   let assemblyFormat = [{
     $array `[` $origin `]` `box` $box `rows` $row_axis (`below` $limit^)? `to` $buffer
     (`on` $barriers^ `[` $index `]`)? attr-dict `:` type($array) `,` type($buffer)
@@ -250,6 +251,17 @@ def Warp_CopyInOp : Warp_Op<"copy_in", [AttrSizedOperandSegments]> {
   let extraClassDeclaration = [{
     int64_t getBytes() { return getBox()[0] * getBox()[1] * getBuffer().getType().getElementBytes(); }
   }];
+}
+
+def Warp_FillOp : Warp_Op<"fill", [AttrSizedOperandSegments]> {
+  let summary = "Stands in for an optional `warp.copy_in`, if TMA cannot describe the array";
+  let description = [{ Each warp copies the rows that it holds in accumulator layout, and no other warp may read them. }];
+  let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
+                       Warp_BufferType:$buffer);
+  let assemblyFormat = [{
+    $array `[` $origin `]` `rows` $row_axis (`below` $limit^)? `to` $buffer attr-dict `:` type($array) `,` type($buffer)
+  }];
+  let hasVerifier = 1;
 }
 
 def Warp_CopyOutOp : Warp_Op<"copy_out", [AttrSizedOperandSegments]> {
@@ -297,6 +309,16 @@ def Warp_RetireOp : Warp_Op<"retire", [AllTypesMatch<["values", "results"]>]> {
   let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending, Variadic<Warp_Tensor>:$values);
   let results = (outs Variadic<Warp_Tensor>:$results);
   let assemblyFormat = "$pending (`,` $values^ `:` type($values))? attr-dict";
+}
+
+def Warp_ShuffleOp : Warp_Op<"shuffle", [Pure, SameOperandsAndResultShape, SameOperandsAndResultElementType,
+    DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>]> {
+  let summary = "The same vector in another layout, by shuffles";
+  let description = [{ Each warp holds the whole source, with element n in lane n % 32. }];
+  let arguments = (ins Warp_Tensor:$source);
+  let results = (outs Warp_Tensor:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def Warp_FoldOp : Warp_Op<"fold", [Pure, SameOperandsAndResultElementType]> {

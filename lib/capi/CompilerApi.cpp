@@ -66,11 +66,15 @@ struct AttncOutput {
   std::string data, explanation;
 };
 
-/// Calls `use` with a call's arguments, and with the kernel before or after the tile passes.
-static void withInputs(AttncKernel *kernel, std::span<const AttncArgument> arguments, bool optimized,
-                       function_ref<LogicalResult(attn::KernelOp, const evaluator::Inputs &)> use) {
-  kernel->workshop->run([&] {
-    FailureOr<OwningOpRef<ModuleOp>> module = optimized ? kernel->kernel->optimize() : OwningOpRef<ModuleOp>();
+enum class Form : uint8_t { Source, Optimized, Traced };
+
+/// Calls `use` with a call's arguments, and with the kernel before or after the tile passes. Gives their remarks.
+static std::string withInputs(AttncKernel *kernel, std::span<const AttncArgument> arguments, Form form,
+                              function_ref<LogicalResult(attn::KernelOp, const evaluator::Inputs &)> use) {
+  bool optimized = form != Form::Source;
+  return kernel->workshop->run([&] {
+    FailureOr<OwningOpRef<ModuleOp>> module =
+        optimized ? kernel->kernel->optimize(form == Form::Traced) : OwningOpRef<ModuleOp>();
     if (failed(module))
       return failure();
     attn::KernelOp op = optimized ? *(*module)->getOps<attn::KernelOp>().begin() : kernel->kernel->getSource();
@@ -83,8 +87,13 @@ static void withInputs(AttncKernel *kernel, std::span<const AttncArgument> argum
     layout.place(binding, workspace.data());
 
     evaluator::Inputs inputs;
-    for (const auto &[name, value] : binding.integers)
-      inputs.integers[name] = value;
+    DenseMap<Attribute, int64_t> integers;
+    inputs.getInteger = [&](Attribute expression) {
+      auto [entry, isNew] = integers.try_emplace(expression);
+      if (isNew)
+        entry->second = runtime::Expression(nlohmann::json::parse(toJson(expression))).evaluate(binding.integers);
+      return entry->second;
+    };
     for (auto [index, bound] : llvm::enumerate(binding.arguments)) {
       inputs.arrays[signature.at(index).name] = {bound.data, bound.shape, bound.strides};
       inputs.reals[signature.at(index).name] = bound.real;
@@ -162,29 +171,46 @@ void attncOutputDestroy(AttncOutput *output) { delete output; }
 AttncStatus attncKernelEvaluate(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
                                 AttncEvaluation evaluation) {
   return guarded([&] {
-    withInputs(kernel, {arguments, argumentCount}, evaluation == ATTNC_EVALUATE_OPTIMIZED,
-               [&](attn::KernelOp op, const evaluator::Inputs &inputs) {
-                 llvm::raw_fd_ostream os(fileno(stdout), /*shouldClose=*/false);
-                 LogicalResult result =
-                     evaluator::evaluate(op, inputs,
-                                         evaluation == ATTNC_EVALUATE_EVERY_TILE ? evaluator::Visit::EveryTile
-                                                                                 : evaluator::Visit::KeptTiles,
-                                         os);
-                 // A stream that is destroyed with an error ends the process.
-                 os.flush();
-                 os.clear_error();
-                 return result;
-               });
+    withInputs(
+        kernel, {arguments, argumentCount}, evaluation == ATTNC_EVALUATE_OPTIMIZED ? Form::Optimized : Form::Source,
+        [&](attn::KernelOp op, const evaluator::Inputs &inputs) {
+          llvm::raw_fd_ostream os(fileno(stdout), /*shouldClose=*/false);
+          LogicalResult result = evaluator::evaluate(
+              op, inputs,
+              evaluation == ATTNC_EVALUATE_EVERY_TILE ? evaluator::Visit::EveryTile : evaluator::Visit::KeptTiles, os);
+          // A stream that is destroyed with an error ends the process.
+          os.flush();
+          os.clear_error();
+          return result;
+        });
   });
 }
 
 AttncStatus attncKernelCountOperations(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
                                        int64_t *operations) {
   return guarded([&] {
-    withInputs(kernel, {arguments, argumentCount}, /*optimized=*/true,
+    withInputs(kernel, {arguments, argumentCount}, Form::Optimized,
                [&](attn::KernelOp op, const evaluator::Inputs &inputs) {
-                 *operations = evaluator::countDotOperations(op, inputs).value_or(-1);
+                 *operations = evaluator::countDotOperations(op, inputs, llvm::nulls()).value_or(-1);
                  return success();
                });
+  });
+}
+
+AttncStatus attncKernelTraceTiles(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
+                                  AttncOutput **output) {
+  return guarded([&] {
+    std::string lines;
+    llvm::raw_string_ostream os(lines);
+    std::string explanation = withInputs(
+        kernel, {arguments, argumentCount}, Form::Traced,
+        [&](attn::KernelOp op, const evaluator::Inputs &inputs) -> LogicalResult {
+          if (!holds<attn::PrintOp>(op))
+            return emitError(op.getLoc(), "this kernel has no al.visible, and so no mask");
+          if (!evaluator::countDotOperations(op, inputs, os))
+            return emitError(op.getLoc(), "the tiles that this kernel visits depend on what it computes from tiles");
+          return success();
+        });
+    *output = new AttncOutput{std::move(lines), std::move(explanation)};
   });
 }

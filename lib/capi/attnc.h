@@ -97,6 +97,13 @@ ATTNC_API AttncStatus attncKernelEvaluate(AttncKernel *kernel, const AttncArgume
 ATTNC_API AttncStatus attncKernelCountOperations(AttncKernel *kernel, const AttncArgument *arguments,
                                                  size_t argumentCount, int64_t *operations);
 
+/* The tiles that a call's scans visit, on tensors in host memory; no result is
+ * computed. The output has one line of JSON for each visit:
+ *   {"scan": number, "point": [the grid's indices], "start": [row, column],
+ *    "size": [rows, columns], "limit": [rows, columns], "full": 0 or 1} */
+ATTNC_API AttncStatus attncKernelTraceTiles(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
+                                            AttncOutput **output);
+
 #ifdef __cplusplus
 }
 #endif

@@ -12,10 +12,10 @@ from sources import ROOT
 pytestmark = pytest.mark.skipif(shutil.which("ptxas") is None, reason="ptxas is not on the PATH")
 
 # A kernel is a decorated definition, or a specialisation of the library's.
-KERNEL = re.compile(r"^@al\.kernel\ndef (\w+)|^(\w+) = attention\(", re.MULTILINE)
+KERNEL = re.compile(r"^@al\.kernel\ndef (\w+)|^(\w+) = attention(?:_varlen)?\(", re.MULTILINE)
 EXAMPLES = [
     pytest.param(path, defined or specialised, id=f"{path.stem}-{defined or specialised}")
-    for path in sorted((ROOT / "examples").glob("*.attn"))
+    for path in sorted((ROOT / "examples").rglob("*.attn"))
     for defined, specialised in KERNEL.findall(path.read_text())
 ]
 
@@ -46,7 +46,7 @@ def assert_uses_hopper(ptx):
 
 
 def test_every_example_file_has_a_kernel():
-    assert {example.values[0] for example in EXAMPLES} == set((ROOT / "examples").glob("*.attn"))
+    assert {example.values[0] for example in EXAMPLES} == set((ROOT / "examples").rglob("*.attn"))
 
 
 @pytest.mark.parametrize(("path", "kernel"), EXAMPLES)

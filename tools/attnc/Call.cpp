@@ -50,7 +50,7 @@ void readGiven(Call &call, const Options &options) {
   }
 }
 
-runtime::Integers findSizes(const Call &call, const Options &options) {
+runtime::Integers findSizes(const Call &call, const Options &options, Call::Purpose purpose) {
   runtime::Integers sizes;
   std::vector<std::string> names;
   for (const runtime::Parameter &parameter : call.signature.parameters) {
@@ -81,20 +81,22 @@ runtime::Integers findSizes(const Call &call, const Options &options) {
       sizes[name] = scalar.value.integer;
   std::string missing;
   for (const std::string &name : names)
-    if (sizes.try_emplace(name, 0).second)
+    if (sizes.try_emplace(name, 1).second)
       missing += " --size " + name + "=...";
-  if (!missing.empty())
+  if (!missing.empty() && (purpose == Call::Purpose::Run || (options.sizes.empty() && call.tensors.empty())))
     refuse("some sizes are not known; add", missing);
   return sizes;
 }
 } // namespace
 
-Call::Call(const AttncKernel *kernel, const Options &options)
+Call::Call(const AttncKernel *kernel, const Options &options, Purpose purpose)
     : signature(nlohmann::json::parse(attncKernelSignature(kernel))) {
   readGiven(*this, options);
-  runtime::Integers sizes = findSizes(*this, options);
+  runtime::Integers sizes = findSizes(*this, options, purpose);
   std::mt19937_64 engine(options.seed);
   for (const runtime::Parameter &parameter : signature.parameters) {
+    if (purpose == Purpose::Mask && parameter.name == "scale" && !parameter.isTensor)
+      scalars.try_emplace(parameter.name, parseNumber("", "1"));
     if (!parameter.isTensor && !parameter.fallback && !scalars.contains(parameter.name))
       refuse("argument '", parameter.name, "' is missing; add --arg ", parameter.name, "=...");
     if (!parameter.isTensor || tensors.contains(parameter.name))
@@ -104,7 +106,9 @@ Call::Call(const AttncKernel *kernel, const Options &options)
     for (const runtime::Dimension &dimension : parameter.shape)
       shape.push_back(dimension.extent.evaluate(sizes));
     Tensor &tensor = tensors.try_emplace(parameter.name, parameter.type, shape).first->second;
-    if (parameter.written)
+    if (purpose == Purpose::Mask && !parameter.written && !parameter.type.isFloat())
+      refuse("the tensor '", parameter.name, "' is missing; add --arg ", parameter.name, "=FILE.npy");
+    if (parameter.written || purpose == Purpose::Mask)
       continue;
     tensor.randomize(engine);
     if (!options.inputs.empty())

@@ -11,8 +11,10 @@
 namespace attnc::cli {
 
 struct Call {
-  /// Tensors that the options do not give are random, or zero if the kernel writes them.
-  Call(const AttncKernel *kernel, const Options &options);
+  /// To run, tensors that the options do not give are random, or zero if the kernel writes them. To draw a mask, the
+  /// floats among them are zero, the others must be given, and sizes default to 1.
+  enum class Purpose : uint8_t { Run, Mask };
+  Call(const AttncKernel *kernel, const Options &options, Purpose purpose = Purpose::Run);
 
   Tensors getResults() const;
 

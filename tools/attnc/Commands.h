@@ -16,13 +16,14 @@
 namespace attnc::cli {
 
 struct Options {
-  std::string file, kernel, schedule;
+  std::string file, kernel, schedule, mask;
   std::string arch = "sm_90a";
   std::string emit = "ptx";
   std::string device = "gpu";
   std::string output, inputs;
   /// Each is NAME=VALUE.
   std::vector<std::string> defines, sizes, arguments;
+  std::vector<int64_t> at;
   uint64_t seed = 0;
   int repeats = 20;
   bool explain = false, verify = false;
@@ -32,6 +33,7 @@ void compile(const Options &options);
 void check(const Options &options);
 void run(const Options &options);
 void bench(const Options &options);
+void showMask(const Options &options);
 void inspect(const Options &options);
 
 template <typename Object> using Owned = std::unique_ptr<Object, void (*)(Object *)>;
@@ -42,7 +44,8 @@ inline void require(AttncStatus status) {
     throw runtime::Error(status, attncLastError());
 }
 
-Owned<AttncKernel> loadKernel(const Options &options);
+/// `appended` is source to read after the file's.
+Owned<AttncKernel> loadKernel(const Options &options, const std::string &appended = "");
 
 /// Gives what `--emit` asks for, and prints the explanation if `--explain` does.
 std::string compileKernel(AttncKernel *kernel, const Options &options);

@@ -1,6 +1,7 @@
 //===- Compile.cpp - attnc compile and attnc check ------------------------===//
 
 #include "tools/attnc/Commands.h"
+#include "tools/attnc/Tensor.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FileOutputBuffer.h"
@@ -11,11 +12,12 @@
 using namespace attnc;
 using namespace attnc::cli;
 
-Owned<AttncKernel> cli::loadKernel(const Options &options) {
+Owned<AttncKernel> cli::loadKernel(const Options &options, const std::string &appended) {
   if (llvm::sys::fs::equivalent(options.file, options.output))
     runtime::fail(ATTNC_ERROR_ARGUMENT, "the output would overwrite the source, '", options.file, "'");
   AttncProgram *parsed = nullptr;
-  require(attncProgramCreate(nullptr, 0, options.file.c_str(), &parsed));
+  std::string text = readFile(options.file) + appended;
+  require(attncProgramCreate(text.data(), text.size(), options.file.c_str(), &parsed));
   Owned<AttncProgram> program(parsed, attncProgramDestroy);
 
   std::vector<std::string> defines = options.defines;

@@ -62,6 +62,16 @@ void addCommands(CLI::App &app, Options &options) {
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
 
+  CLI::App *showing = addInputs(
+      addSourceCommand(app, options, "show-mask", "Draw the full, partial and empty tiles of a mask", showMask),
+      options);
+  showing->add_option("--mask", options.mask, "A mask function, to be handed to the library's attention")
+      ->excludes("--kernel");
+  showing->add_option("--at", options.at, "The grid's leading indices, such as batch,head; the default is 0")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  showing->add_option("--svg", options.output, "An SVG file to write too");
+
   app.add_subcommand("inspect", "Show an artifact's arguments, entries and resources")
       ->callback([&] { inspect(options); })
       ->add_option("file", options.file, "The .ptx file")

@@ -86,8 +86,8 @@ void markAgreed(attn::GridOp grid) {
 class StageBuilder {
 public:
   StageBuilder(attn::GridOp grid, attn::ScheduleAttr schedule)
-      : grid(grid), schedule(schedule), loads(findStagedLoads(grid)), order(grid, loads), builder(grid.getLoc(), grid),
-        words(grid.getExtents().size(), builder.getI32Type()) {}
+      : grid(grid), schedule(schedule), loads(findStagedLoads(grid, schedule.getStream())), order(grid, loads),
+        builder(grid.getLoc(), grid), words(grid.getExtents().size(), builder.getI32Type()) {}
 
   StageOp run() {
     markAgreed(grid);
@@ -105,6 +105,12 @@ public:
     auto producer = RoleOp::create(builder, "producer", warps, 1, true, few ? builder.getI64IntegerAttr(few) : nullptr);
     builder.createBlock(&producer.getRegion());
     buildProducer();
+    // Places that are loaded, or boxes that end early, take a producer more registers than 24.
+    if (schedule.getWarpgroups() == 2 && (holds<attn::GatherOp>(producer) ||
+                                          llvm::any_of(loads, [](StagedLoad &staged) { return staged.box.limited; }))) {
+      consumer.setRegisters(232);
+      producer.setRegisters(40);
+    }
     builder.createBlock(&consumer.getRegion());
     buildConsumer();
     mapConsumer(consumer, schedule, loads, rings);
@@ -178,8 +184,9 @@ private:
     auto map = [&](Value value) { return mapping.lookupOrNull(value); };
     fill(ring, [&](Value buffer) {
       CopyInOp::create(builder, staged.load.getLoc(), map(staged.load.getArray()),
-                       llvm::map_to_vector(staged.box.origin, map), map(staged.box.getLimit()), staged.box.rowAxis,
-                       staged.box.getPaddedShape(), buffer, Value(), Value());
+                       llvm::map_to_vector(staged.box.getOrigin(), map), map(staged.box.getLimit()), staged.box.rowAxis,
+                       padMatrix(staged.load.getType().getShape(), staged.load.getType().getElementType()), buffer,
+                       Value(), Value(), /*optional=*/!feedsDot(staged.load));
     });
   }
 

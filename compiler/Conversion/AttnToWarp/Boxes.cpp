@@ -14,7 +14,9 @@ using warp::kMmaDepth;
 
 namespace {
 /// TMA needs 16-byte alignment.
-constexpr int64_t kAlignedElements = 8;
+constexpr int64_t kAlignedBytes = 16;
+/// A smaller matrix that feeds no dot is gathered.
+constexpr int64_t kMinStreamedElements = 2048;
 constexpr int64_t kMaxBoxRows = 256;
 constexpr size_t kMaxMapRank = 5;
 
@@ -23,18 +25,20 @@ Value getUnclampedStart(attn::TileOp tile) {
   Value start = tile.getStart();
   if (auto low = start.getDefiningOp<arith::MaxSIOp>(); low && getConstantIntValue(low.getRhs()) == 0)
     start = low.getLhs();
-  if (auto high = start.getDefiningOp<arith::MinSIOp>(); high && high.getRhs() == tile.getLimit())
+  else
+    return start;
+  if (auto high = start.getDefiningOp<arith::MinSIOp>())
     start = high.getLhs();
   return start;
 }
 
-bool isAligned(Value value, int depth = 0) {
+bool isAligned(Value value, int64_t elements, int depth = 0) {
   if (std::optional<int64_t> constant = getConstantIntValue(value))
-    return *constant % kAlignedElements == 0;
+    return *constant % elements == 0;
   Operation *op = value.getDefiningOp();
   if (!op || depth > 8)
     return false;
-  auto aligned = [&](Value operand) { return isAligned(operand, depth + 1); };
+  auto aligned = [&](Value operand) { return isAligned(operand, elements, depth + 1); };
   if (isa<arith::MulIOp>(op))
     return llvm::any_of(op->getOperands(), aligned);
   return isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op) &&
@@ -54,30 +58,28 @@ bool padsOutside(attn::TileOp tile, attn::ArrayType array, unsigned axis) {
   return tile.getSize() % kMmaDepth == 0 || array.getStaticExtent(axis).value_or(attn::kMaxExtent) <= tile.getSize();
 }
 
-/// The box of an access, or why it has none.
-std::variant<Box, StringRef> matchBox(attn::ArrayType array, ValueRange subscripts) {
+/// The box of an access, or why it has none. With `needsZeros`, what pads it must not be data.
+std::variant<Box, StringRef> matchBox(attn::ArrayType array, OperandRange subscripts, bool needsZeros) {
   SmallVector<unsigned> tiled;
-  SmallVector<Value> origin;
-  for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
-    auto tile = subscript.getDefiningOp<attn::TileOp>();
-    origin.push_back(tile ? tile.getStart() : subscript);
-    if (tile)
+  for (auto [axis, subscript] : llvm::enumerate(subscripts))
+    if (subscript.getDefiningOp<attn::TileOp>())
       tiled.push_back(axis);
-  }
   unsigned last = array.getRank() - 1;
-  if (tiled.size() != 2 || tiled[1] != last || !isa<Float16Type, BFloat16Type>(array.getElementType()))
-    return "it is not a matrix of 16-bit floats along the array's last axis";
+  if (tiled.size() != 2 || tiled[1] != last)
+    return "it is not a matrix along the array's last axis";
+  int64_t aligned = kAlignedBytes / warp::getElementBytes(array.getElementType());
   auto rows = subscripts[tiled[0]].getDefiningOp<attn::TileOp>();
   auto columns = subscripts[last].getDefiningOp<attn::TileOp>();
   bool limited = !endsWithArray(rows, array, tiled[0]);
   if (array.getRank() + limited > kMaxMapRank)
     return "the array has too many axes";
-  if (array.getStaticExtent(last).value_or(0) % kAlignedElements != 0 || !isAligned(getUnclampedStart(columns)) ||
-      array.getDims()[last] != array.getExtent(last))
+  if (array.getStaticExtent(last).value_or(0) % aligned != 0 || !isAligned(getUnclampedStart(columns), aligned) ||
+      (needsZeros && array.getDims()[last] != array.getExtent(last)))
     return "its rows may not be contiguous and aligned to 16 bytes";
-  if (!endsWithArray(columns, array, last) || !padsOutside(columns, array, last) || !padsOutside(rows, array, tiled[0]))
+  if (!endsWithArray(columns, array, last) ||
+      (needsZeros && (!padsOutside(columns, array, last) || !padsOutside(rows, array, tiled[0]))))
     return "it ends inside the array, where TMA cannot clip it";
-  return Box{rows, columns, tiled[0], limited, origin};
+  return Box{rows, columns, tiled[0], limited, subscripts};
 }
 
 /// Whether a thread that runs ahead, with no tiles, can tell when and from where to load.
@@ -109,6 +111,13 @@ bool advancesWith(Value subscript, scf::ForOp loop) {
 }
 } // namespace
 
+SmallVector<Value> Box::getOrigin() const {
+  return llvm::map_to_vector(subscripts, [](Value subscript) {
+    auto tile = subscript.getDefiningOp<attn::TileOp>();
+    return tile ? Value(tile.getStart()) : subscript;
+  });
+}
+
 bool attnc::feedsDot(Value value) {
   return llvm::any_of(value.getUses(), [](OpOperand &use) {
     if (auto transpose = dyn_cast<attn::TransposeOp>(use.getOwner()))
@@ -117,20 +126,25 @@ bool attnc::feedsDot(Value value) {
   });
 }
 
-SmallVector<int64_t> Box::getPaddedShape() {
-  auto pad = [](attn::TileOp tile) { return static_cast<int64_t>(llvm::alignTo(tile.getSize(), kMmaDepth)); };
-  return {pad(rows), pad(columns)};
+SmallVector<int64_t> attnc::padMatrix(ArrayRef<int64_t> shape, Type element) {
+  constexpr int64_t kNarrowestSwizzle = 32;
+  int64_t columns = std::max(kMmaDepth, kNarrowestSwizzle / warp::getElementBytes(element));
+  return {static_cast<int64_t>(llvm::alignTo(shape[0], kMmaDepth)),
+          static_cast<int64_t>(llvm::alignTo(shape[1], columns))};
 }
 
-int64_t attnc::chooseSwizzle(int64_t columns) { return std::gcd<int64_t>(128, 2 * llvm::alignTo(columns, kMmaDepth)); }
+int64_t attnc::chooseSwizzle(ArrayRef<int64_t> shape, Type element) {
+  return std::gcd<int64_t>(128, padMatrix(shape, element)[1] * warp::getElementBytes(element));
+}
 
-SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid) {
+SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream) {
   DenseSet<StringAttr> written = findWrittenArrays(grid);
   SmallVector<StagedLoad> staged;
   grid.walk([&](attn::LoadOp load) {
-    if (!feedsDot(load))
+    bool large = load.getType().getRank() == 2 && load.getType().getNumElements() >= kMinStreamedElements;
+    if (!feedsDot(load) && !(stream && large && load->getParentOfType<scf::ForOp>()))
       return;
-    std::variant<Box, StringRef> match = matchBox(load.getArray().getType(), load.getSubscripts());
+    std::variant<Box, StringRef> match = matchBox(load.getArray().getType(), load.getSubscripts(), feedsDot(load));
     if (load.getType().getDimSize(0) > kMaxBoxRows)
       match = "it has more than 256 rows";
     else if (written.contains(attn::getArrayName(load.getArray())))
@@ -140,14 +154,15 @@ SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid) {
     if (auto *box = std::get_if<Box>(&match))
       staged.push_back({load, *box});
     else
-      explain(load.getLoc(), "this operand of a dot is not loaded by TMA, because " + std::get<StringRef>(match));
+      explain(load.getLoc(), (feedsDot(load) ? "this operand of a dot" : "this matrix") +
+                                 Twine(" is not loaded by TMA, because ") + std::get<StringRef>(match));
   });
   return staged;
 }
 
 std::optional<Box> attnc::matchAsyncStore(attn::StoreOp store, Operation *root) {
-  std::variant<Box, StringRef> match = matchBox(store.getArray().getType(), store.getSubscripts());
-  if (!std::holds_alternative<Box>(match) ||
+  std::variant<Box, StringRef> match = matchBox(store.getArray().getType(), store.getSubscripts(), /*needsZeros=*/true);
+  if (!warp::isShortFloat(store.getArray().getType().getElementType()) || !std::holds_alternative<Box>(match) ||
       llvm::count_if(store.getArray().getUsers(), [&](Operation *user) { return root->isAncestor(user); }) > 1)
     return std::nullopt;
   for (auto loop = store->getParentOfType<scf::ForOp>(); loop; loop = loop->getParentOfType<scf::ForOp>())

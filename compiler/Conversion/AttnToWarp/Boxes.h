@@ -13,12 +13,12 @@ struct Box {
   unsigned rowAxis;
   /// The rows may end before the array does.
   bool limited;
+  OperandRange subscripts;
+
   /// The first index along each axis.
-  SmallVector<Value> origin;
+  SmallVector<Value> getOrigin() const;
 
   Value getLimit() { return limited ? rows.getLimit() : Value(); }
-  /// With the zeros that make each side a multiple of 16.
-  SmallVector<int64_t> getPaddedShape();
 };
 
 /// A load that the producer copies into a ring.
@@ -30,14 +30,18 @@ struct StagedLoad {
 /// Whether a matrix, or its transpose, is a factor of a dot.
 bool feedsDot(Value value);
 
-/// The loads that feed dots, as far as a producer thread can work out their boxes.
-SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid);
+/// The loads that feed dots, and with `stream` the other large ones in loops, as far as a producer thread can work out
+/// their boxes.
+SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid, bool stream);
 
 /// The box of a store, if TMA can write it and nothing else in the grid needs to be ordered with it.
 std::optional<Box> matchAsyncStore(attn::StoreOp store, Operation *root);
 
-/// The widest swizzle whose panels make up a row of 16-bit elements.
-int64_t chooseSwizzle(int64_t columns);
+/// Each side as a multiple of 16, and a row as whole panels.
+SmallVector<int64_t> padMatrix(ArrayRef<int64_t> shape, Type element);
+
+/// The widest swizzle whose panels make up a padded row.
+int64_t chooseSwizzle(ArrayRef<int64_t> shape, Type element);
 
 } // namespace attnc
 

@@ -32,7 +32,7 @@ public:
   void run(ArrayRef<StagedLoad> loads, ValueRange rings) {
     SmallVector<SlotOp> slots;
     for (auto [staged, ring] : llvm::zip(loads, rings))
-      slots.push_back(readFromRing(staged.load, ring));
+      slots.push_back(readFromRing(staged, ring));
     role.walk([&](attn::LoadOp load) { expandLoad(load); });
     role.walk([&](attn::DotOp dot) { mapDot(dot); });
     role.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
@@ -56,9 +56,12 @@ public:
   }
 
 private:
-  SlotOp readFromRing(attn::LoadOp load, Value ring) {
+  SlotOp readFromRing(StagedLoad staged, Value ring) {
+    auto [load, box] = staged;
     builder.setInsertionPoint(load);
     auto slot = SlotOp::create(builder, load.getLoc(), ring, TurnOp::create(builder, load.getLoc(), ring));
+    if (!feedsDot(load))
+      FillOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot);
     Value read = ReadOp::create(builder, load.getLoc(), load.getType(), slot);
     load.replaceAllUsesWith(read);
     load.erase();
@@ -101,13 +104,14 @@ private:
   }
 
   void copyOut(attn::StoreOp store, Box box) {
-    int64_t columns = box.getPaddedShape()[1];
-    int64_t swizzle = chooseSwizzle(columns);
+    RankedTensorType value = store.getValue().getType();
+    int64_t columns = padMatrix(value.getShape(), value.getElementType())[1];
+    int64_t swizzle = chooseSwizzle(value.getShape(), value.getElementType());
     auto type = builder.getType<BufferType>(ArrayRef{kMmaDepth, std::min(columns, schedule.getStaging() * swizzle / 2)},
-                                            store.getValue().getType().getElementType(), swizzle);
+                                            value.getElementType(), swizzle);
     Value staging = allocateShared(store, type, static_cast<int64_t>(role.getWarps()), /*scratch=*/false);
     builder.setInsertionPoint(store);
-    CopyOutOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), box.origin, box.getLimit(),
+    CopyOutOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), box.getOrigin(), box.getLimit(),
                       box.rowAxis, staging);
   }
 
@@ -138,8 +142,8 @@ private:
     Operand rhs(dot.getRhs());
     Value rhsBuffer = getBuffer(rhs.matrix);
     auto loop = dot->getParentOfType<scf::ForOp>();
-    bool resident = schedule.getResident() && loop && loop.isDefinedOutsideOfLoop(lhs.matrix);
-    bool inRegisters = !lhs.transposed && (resident || !lhs.matrix.getDefiningOp<ReadOp>());
+    bool invariant = loop && loop.isDefinedOutsideOfLoop(lhs.matrix);
+    bool inRegisters = !lhs.transposed && (invariant ? schedule.getResident() : !lhs.matrix.getDefiningOp<ReadOp>());
     Value accumulator = matchPattern(dot.getAccumulator(), m_AnyZeroFloat()) ? Value() : dot.getAccumulator();
     builder.setInsertionPoint(dot);
     dot->replaceAllUsesWith(MmaOp::create(
@@ -169,10 +173,10 @@ BufferType attnc::chooseBuffer(Value matrix, attn::ScheduleAttr schedule) {
     }
   }
   SmallVector<int64_t> shape;
-  for (auto [size, wide] : llvm::zip(attn::getShape(matrix), banded))
+  for (auto [size, wide] : llvm::zip(padMatrix(attn::getShape(matrix), getElementTypeOrSelf(matrix)), banded))
     shape.push_back(static_cast<int64_t>(llvm::alignTo(size, wide ? kMmaRows * schedule.getWarpgroups() : kMmaDepth)));
   return BufferType::get(matrix.getContext(), shape, getElementTypeOrSelf(matrix),
-                         chooseSwizzle(attn::getShape(matrix)[1]));
+                         chooseSwizzle(attn::getShape(matrix), getElementTypeOrSelf(matrix)));
 }
 
 void attnc::mapConsumer(RoleOp role, attn::ScheduleAttr schedule, ArrayRef<StagedLoad> loads, ValueRange rings) {

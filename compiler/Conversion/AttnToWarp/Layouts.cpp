@@ -86,10 +86,7 @@ std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
         return source || defaults ? getReduced(reduce).drop(static_cast<int>(reduce.getAxis())) : source;
       })
       .Case([&](attn::CumsumOp cumsum) {
-        SmallVector<int64_t> across(attn::getShape(result));
-        int64_t length = across[cumsum.getAxis()];
-        across.erase(across.begin() + cumsum.getAxis());
-        return Layout::blocked(across, warps).insertLocalAxis(static_cast<int>(cumsum.getAxis()), length);
+        return Layout::blocked(attn::getShape(result), warps, static_cast<int>(cumsum.getAxis()));
       })
       .Case([&](attn::BroadcastOp broadcast) -> std::optional<Layout> {
         if (!source ||
@@ -105,7 +102,7 @@ std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
         source = findHome(patch.getSource());
         return source || !defaults ? source : getDefault(result);
       })
-      .Case([&](attn::BeforeOp) { return std::nullopt; })
+      .Case<attn::BeforeOp, attn::RampOp>([&](auto) { return std::nullopt; })
       .Default(source);
 }
 
@@ -152,7 +149,7 @@ Layout Layouts::getWanted(OpOperand &operand) const {
       .Case([&](attn::ReduceOp reduce) { return getReduced(reduce); })
       .Case([&](attn::TransposeOp) { return result().transpose(); })
       .Case([&](attn::BroadcastOp broadcast) { return result().project(getVaryingAxes(broadcast)); })
-      .Case<attn::BeforeOp, attn::PatchOp>(
+      .Case<attn::BeforeOp, attn::RampOp, attn::PatchOp>(
           [&](auto) { return attn::getShape(tensor).size() == 1 ? result().drop(1) : result(); })
       .Case([&](scf::ForOp loop) { return getLayout(loop.getTiedLoopResult(&operand)); })
       .Case<scf::YieldOp, attn::YieldOp>(
@@ -166,6 +163,17 @@ void Layouts::demandOperands(Operation *op) {
       demands.emplace_back(&operand, getWanted(operand));
 }
 
+/// Where lanes hold copies of many elements, it pays to load or divide each element once, and to shuffle it to the
+/// rest.
+static bool isWorthSharing(Value tensor, const Layout &layout) {
+  Operation *op = tensor.getDefiningOp();
+  APInt divisor;
+  bool divides = isa<attn::FloorDivOp, attn::ModOp>(op) &&
+                 !(matchPattern(op->getOperand(1), m_ConstantInt(&divisor)) && divisor.isPowerOf2());
+  return (divides || isa<attn::GatherOp>(op)) && layout.getRank() == 1 && layout.isStriped(kWarpLanes) &&
+         layout.getSize(Level::Register) >= 4 * llvm::divideCeilSigned(layout.getExtent(0), kWarpLanes);
+}
+
 Value Layouts::provide(Value tensor, const Layout &layout) {
   RankedTensorType type = withLayout(tensor.getType(), layout);
   if (tensor.getType() == type)
@@ -177,6 +185,11 @@ Value Layouts::provide(Value tensor, const Layout &layout) {
   builder.setInsertionPointAfterValue(tensor);
   if (homes.contains(tensor))
     return known = exchange(builder, tensor, type);
+  if (isWorthSharing(tensor, layout)) {
+    auto shuffle = ShuffleOp::create(builder, tensor.getLoc(), type, tensor);
+    demands.emplace_back(&shuffle.getSourceMutable(), Layout::striped(type.getDimSize(0), warps));
+    return known = shuffle;
+  }
   Operation *copy = builder.clone(*tensor.getDefiningOp());
   copy->getResult(0).setType(type);
   if (auto constant = dyn_cast<arith::ConstantOp>(copy))

@@ -43,11 +43,30 @@ int64_t sampleWork(attn::GridOp grid, unsigned axis, int64_t index) {
   });
   return work;
 }
+
+/// Whether, along an axis, a loop that always loads a tile may load the same one again: it ignores the index, or takes
+/// it modulo something.
+bool repeatsLoads(Value index, ArrayRef<StagedLoad> loads) {
+  SmallVector<Value> remainders;
+  for (Operation *user : index.getUsers())
+    if (isa<attn::ModOp>(user))
+      remainders.push_back(user->getResult(0));
+  return llvm::any_of(loads, [&](StagedLoad staged) {
+    Slice place(remainders);
+    for (Value origin : staged.box.getOrigin())
+      place.add(origin);
+    return isa<scf::ForOp>(staged.load->getParentOp()) && !place.contains(index);
+  });
+}
 } // namespace
 
 std::optional<unsigned> attnc::findUnevenAxis(attn::GridOp grid) {
   Slice lengths;
   grid.walk([&](scf::ForOp loop) { lengths.add(loop.getUpperBound()); });
+  grid.walk([&](scf::IfOp branch) {
+    if (holds<attn::LoadOp, attn::DotOp, scf::ForOp>(branch))
+      lengths.add(branch.getCondition());
+  });
   for (BlockArgument index : llvm::reverse(grid.getBody()->getArguments()))
     if (lengths.contains(index))
       return index.getArgNumber();
@@ -60,9 +79,12 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
   inner = uneven.value_or(extents.size() - 1);
   Attribute one = number(extents[0], 1);
   others = section = one;
-  for (auto [axis, extent] : llvm::enumerate(extents))
-    if (axis != inner)
-      others = multiply(others, extent);
+  for (bool repeats : {false, true})
+    for (unsigned axis : llvm::seq<unsigned>(extents.size()))
+      if (axis != inner && repeatsLoads(grid.getBody()->getArgument(axis), loads) == repeats)
+        flattened.push_back(axis);
+  for (unsigned axis : flattened)
+    others = multiply(others, extents[axis]);
 
   Attribute elements = one;
   std::array<bool, 2> dependence{};
@@ -73,7 +95,7 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
     elements = makeHostExpression("+", elements,
                                   multiply(array.getExtent(staged.box.rowAxis), array.getExtent(array.getRank() - 1)));
     Slice place;
-    for (Value index : staged.box.origin)
+    for (Value index : staged.box.getOrigin())
       place.add(index);
     dependence[place.contains(grid.getBody()->getArgument(inner))] = true;
   }
@@ -101,11 +123,8 @@ SmallVector<Value> WorkOrder::decode(OpBuilder &builder, Location loc, Int item)
 
   SmallVector<Value> point(extents.size());
   point[inner] = descending ? host(extents[inner]) - 1 - rank : rank;
-  unsigned outermost = inner == 0 ? 1 : 0;
-  for (unsigned axis : llvm::reverse(llvm::seq<unsigned>(extents.size()))) {
-    if (axis == inner)
-      continue;
-    point[axis] = axis == outermost ? rest : rest % host(extents[axis]);
+  for (unsigned axis : llvm::reverse(flattened)) {
+    point[axis] = axis == flattened.front() ? rest : rest % host(extents[axis]);
     rest = rest / host(extents[axis]);
   }
   return point;

@@ -19,7 +19,7 @@
 
 namespace attnc {
 
-/// The last axis of a grid that the length of one of its loops depends on.
+/// The last axis of a grid that the length of a loop, or a branch with much work in it, depends on.
 std::optional<unsigned> findUnevenAxis(attn::GridOp grid);
 
 class WorkOrder {
@@ -36,6 +36,8 @@ public:
 private:
   SmallVector<Attribute> extents;
   unsigned inner;
+  /// The other axes, the fastest last. Those along which loads repeat are the fastest.
+  SmallVector<unsigned> flattened;
   bool descending = false;
   /// Host expressions: the product of the other extents, and how much of it makes a section.
   Attribute others, section;

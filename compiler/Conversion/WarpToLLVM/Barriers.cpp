@@ -62,6 +62,11 @@ void lowering::emitArrive(Thread &thread, Value barrier, Value condition, uint64
                   {}, {thread.getSharedAddress(barrier), condition});
 }
 
+void lowering::emitCompletion(Thread &thread, Value barrier, Value bytes, Value condition) {
+  thread.assemble("fence.acq_rel.cta; @$2 mbarrier.complete_tx.relaxed.cta.shared::cta.b64 [$0], $1;", {},
+                  {thread.getSharedAddress(barrier), bytes, condition});
+}
+
 /// NVVM's loop passes a time limit, which costs instructions that this one does not need.
 void lowering::emitWait(Thread &thread, Value barrier, Value parity) {
   thread.assemble(

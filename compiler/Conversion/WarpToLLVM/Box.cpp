@@ -49,7 +49,7 @@ Window lowering::getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef
     offset = index.to(64) * stride(axis) + offset;
     inside = (index < attn::kMaxExtent).select(inside, 0);
   }
-  int64_t bytes = llvm::divideCeil(cast<attn::ArrayType>(array.getType()).getElementType().getIntOrFloatBitWidth(), 8);
+  int64_t bytes = getElementBytes(cast<attn::ArrayType>(array.getType()).getElementType());
   size_t last = indices.size() - 1;
   return {offset * bytes + thread.parameters.getAddress(array), stride(rowAxis), stride(last), inside,
           getExtent(thread, array, last).to(32) - indices.back()};

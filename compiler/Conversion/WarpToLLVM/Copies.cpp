@@ -24,7 +24,40 @@ void emitCopyIn(Thread &thread, CopyInOp op) {
           Value(), Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true, nullptr, Value());
     }
   };
-  thread.when(thread.isDescribable(op.getArray()), byTma, [&] { thread.mailbox->post(op, box, barrier); });
+  thread.when(thread.isDescribable(op.getArray()), byTma, [&] {
+    if (op.getOptional())
+      emitCompletion(thread, barrier, thread.constant(op.getBytes()), thread.constant(1, 1));
+    else
+      thread.mailbox->post(op, box, barrier);
+  });
+}
+
+/// A lane has the loads of one column in flight together.
+void emitFill(Thread &thread, FillOp op) {
+  BufferType type = op.getBuffer().getType();
+  Type bits = thread.getIntegerType(8 * type.getElementBytes());
+  Int height = thread.constant(type.getShape()[0]);
+  thread.when(~thread.integer(thread.isDescribable(op.getArray())), [&] {
+    thread.repeat(
+        thread.integer(thread.warp) * kMmaDepth, height, kMmaDepth * static_cast<int64_t>(thread.role.getWarps()),
+        [&](const Int &top) {
+          Box box(thread, op, type, kMmaDepth, top);
+          Window window = getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
+          thread.repeat(thread.lane, thread.constant(type.getShape()[1]), kWarpLanes, [&](const Int &column) {
+            Int address = window.at(thread.constant(0), column, type.getElementBytes());
+            Int inside = (column < window.columns).select(window.rows, 0);
+            Registers values;
+            for (int64_t row = 0; row < kMmaDepth; ++row, address = address + window.rowStride * type.getElementBytes())
+              values.push_back(emitLoad(thread, bits, address, inside > row, Thread::Effects::Some));
+            Int first = thread.scalar(op.getBuffer()) + top * type.getSwizzle();
+            for (auto [row, value] : llvm::zip(llvm::seq(kMmaDepth), values))
+              LLVM::StoreOp::create(
+                  thread, value,
+                  thread.getSharedPointer(first + getSwizzledOffset(type, height, thread.constant(row), column)));
+          });
+        });
+    thread.syncWarp();
+  });
 }
 
 /// What TMA would do with a warp's staging buffer, which holds the columns from `first` on.
@@ -87,5 +120,7 @@ bool lowering::emitCopy(Thread &thread, Operation *op) {
     emitCopyIn(thread, in);
   else if (auto out = dyn_cast<CopyOutOp>(op))
     emitCopyOut(thread, out);
-  return isa<CopyInOp, CopyOutOp>(op);
+  else if (auto fill = dyn_cast<FillOp>(op))
+    emitFill(thread, fill);
+  return isa<CopyInOp, CopyOutOp, FillOp>(op);
 }

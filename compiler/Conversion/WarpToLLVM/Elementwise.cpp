@@ -12,19 +12,6 @@ Value callIntrinsic(Thread &thread, StringRef name, Type type, ValueRange operan
   return LLVM::CallIntrinsicOp::create(thread, type, thread.getStringAttr(name), operands).getResult(0);
 }
 
-/// Python's `//` or `%`.
-Value divide(Thread &thread, bool quotient, const Int &lhs, const Int &rhs) {
-  // The hardware's division is undefined for 0, and may overflow for -1.
-  Int trivial = (rhs + 1).within(2);
-  Int divisor = trivial.select(rhs.constant(1), rhs);
-  Int truncated = lhs.apply<arith::DivSIOp>(divisor);
-  Int remainder = lhs - truncated * divisor;
-  Int below = remainder.differs(0) & ((remainder ^ divisor) < 0);
-  if (quotient)
-    return trivial.select(lhs * rhs, truncated - below.to(64));
-  return below.select(remainder + divisor, remainder);
-}
-
 /// The f32 functions that the GPU has instructions for. Under `afn` they may flush subnormals and be less exact.
 Value emitFunction(Thread &thread, Operation *op, ArrayRef<Value> in) {
   auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
@@ -56,18 +43,19 @@ Value emitFunction(Thread &thread, Operation *op, ArrayRef<Value> in) {
 }
 
 Value emitElement(Thread &thread, Operation *op, Type type, SmallVector<Value> in) {
-  auto isShort = [](Type type) { return type.isF16() || type.isBF16(); };
+
   // 16-bit arithmetic is done in f32, and rounded once.
-  if (isShort(in.back().getType()) && !isa<arith::SelectOp, attn::MaskOp, arith::BitcastOp, arith::ExtFOp>(op)) {
+  if (warp::isShortFloat(in.back().getType()) &&
+      !isa<arith::SelectOp, attn::MaskOp, arith::BitcastOp, arith::ExtFOp>(op)) {
     for (Value &operand : in)
       operand = arith::ExtFOp::create(thread, thread.getF32Type(), operand);
-    Value wide = emitElement(thread, op, isShort(type) ? thread.getF32Type() : type, in);
-    return isShort(type) ? arith::TruncFOp::create(thread, type, wide) : wide;
+    Value wide = emitElement(thread, op, warp::isShortFloat(type) ? thread.getF32Type() : type, in);
+    return warp::isShortFloat(type) ? arith::TruncFOp::create(thread, type, wide) : wide;
   }
   if (isa<attn::MaskOp>(op))
     return arith::SelectOp::create(thread, in[1], in[0], in[2]);
   if (isa<attn::FloorDivOp, attn::ModOp>(op))
-    return divide(thread, isa<attn::FloorDivOp>(op), thread.integer(in[0]), thread.integer(in[1]));
+    return divideFloor(thread.integer(in[0]), thread.integer(in[1]))[isa<attn::ModOp>(op)];
   if (isa<arith::FPToSIOp>(op))
     return callIntrinsic(thread, "llvm.fptosi.sat", type, in);
   if (Value result = emitFunction(thread, op, in))

@@ -41,7 +41,10 @@ constexpr int64_t kPrefetchBytes = 64;
 Mailbox::Mailbox(Thread &thread, RoleOp producer)
     : thread(thread), offset(static_cast<int64_t>(producer.getParentOp().getSharedBytes().value_or(0)) - kMailboxBytes),
       turn(thread.createVariable()) {
-  producer.walk([&](CopyInOp op) { copies.push_back(op); });
+  producer.walk([&](CopyInOp op) {
+    if (!op.getOptional())
+      copies.push_back(op);
+  });
   emitInit(thread, {offset + Posted * kWordBytes}, 1);
   emitInit(thread, {offset + Done * kWordBytes}, kHelperWarps * kWarpLanes);
 }
@@ -132,9 +135,7 @@ void Mailbox::copy(BufferType like) {
                 });
   thread.fenceAsyncProxy();
   syncHelpers();
-  thread.assemble("fence.acq_rel.cta; @$2 mbarrier.complete_tx.relaxed.cta.shared::cta.b64 [$0], $1;", {},
-                  {thread.getSharedAddress(load(Barrier)), load(BoxRows) * load(BoxColumns) * bytes,
-                   (helper | thread.lane).equals(0)});
+  emitCompletion(thread, load(Barrier), load(BoxRows) * load(BoxColumns) * bytes, (helper | thread.lane).equals(0));
 }
 
 void Mailbox::syncHelpers() {

@@ -59,17 +59,38 @@ Registers emitFold(Thread &thread, FoldOp op) {
     if (digit.level == Level::Lane && op.getWithin() == Within::Warp)
       for (int64_t bit = digit.weight; bit < digit.weight * digit.size; bit *= 2)
         for (Value &part : parts)
-          part = combine(thread, op.getCombiner(), part, thread.shuffle(NVVM::ShflKind::bfly, part, bit));
+          part =
+              combine(thread, op.getCombiner(), part, thread.shuffle(NVVM::ShflKind::bfly, part, thread.constant(bit)));
   return parts;
 }
 
-/// One thread holds the whole axis.
+/// One warp holds the whole axis. Its lanes take neighbouring elements, and its registers the runs of them.
 Registers emitCumsum(Thread &thread, attn::CumsumOp op) {
   Registers sums = thread.getElements(op.getSource());
-  for (auto [sum, coordinate] : llvm::zip(sums, getRegisterCoordinates(op.getType())))
-    if (coordinate[op.getAxis()]-- > 0)
-      sum = combine(thread, attn::Combiner::Sum, sums[locate(op, coordinate)], sum);
+  auto axis = static_cast<int>(op.getAxis());
+  SmallVector<Digit> digits = getLayout(op).getDigitsAlong(axis);
+  Digit lanes = !digits.empty() && digits[0].level == Level::Lane ? digits[0] : Digit{{1}, Level::Lane, 1};
+  Int place = thread.integer(thread.lane) / lanes.weight % lanes.size;
+  auto from = [&](Value value, const Int &other) {
+    return thread.shuffle(NVVM::ShflKind::idx, value, (other - place) * lanes.weight + thread.lane);
+  };
+  for (auto [sum, coordinate] : llvm::zip(sums, getRegisterCoordinates(op.getType()))) {
+    for (int64_t distance = 1; distance < lanes.size; distance *= 2)
+      sum = arith::SelectOp::create(thread, place >= distance,
+                                    combine(thread, attn::Combiner::Sum, from(sum, place - distance), sum), sum);
+    if ((coordinate[axis] -= lanes.size) >= 0)
+      sum =
+          combine(thread, attn::Combiner::Sum, from(sums[locate(op, coordinate)], place.constant(lanes.size - 1)), sum);
+  }
   return sums;
+}
+
+Registers emitShuffle(Thread &thread, ShuffleOp op) {
+  Registers source = thread.getElements(op.getSource());
+  Int mine = thread.getCoordinate(getLayout(op), 0);
+  return llvm::map_to_vector(getRegisterCoordinates(op.getType()), [&](const Coordinate &coordinate) {
+    return thread.shuffle(NVVM::ShflKind::idx, source[coordinate[0] / kWarpLanes], mine + coordinate[0] % kWarpLanes);
+  });
 }
 
 Registers emitBroadcast(Thread &thread, attn::BroadcastOp op) {
@@ -96,6 +117,18 @@ Registers emitBefore(Thread &thread, attn::BeforeOp op) {
   });
 }
 
+Registers emitRamp(Thread &thread, attn::RampOp op) {
+  Type f32 = thread.getF32Type();
+  Value column = arith::SIToFPOp::create(thread, f32, thread.getCoordinate(getLayout(op), 1) * op.getStep());
+  auto firsts = llvm::map_to_vector(thread.getElements(op.getFirst()),
+                                    [&](Value first) -> Value { return arith::AddFOp::create(thread, first, column); });
+  return llvm::map_to_vector(getRegisterCoordinates(op.getType()), [&](const Coordinate &coordinate) -> Value {
+    return arith::AddFOp::create(
+        thread, firsts[locate(op.getFirst(), coordinate[0])],
+        createFloat(thread, op.getLoc(), f32, static_cast<double>(op.getStep() * coordinate[1])));
+  });
+}
+
 Registers emitConstant(Thread &thread, arith::ConstantOp op) {
   auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
   if (!splat && isa<TensorType>(op.getType()))
@@ -112,7 +145,9 @@ bool lowering::emitShape(Thread &thread, Operation *op) {
                            .Case([&](attn::BroadcastOp op) { return emitBroadcast(thread, op); })
                            .Case([&](attn::TransposeOp op) { return thread.getElements(op.getSource()); })
                            .Case([&](attn::BeforeOp op) { return emitBefore(thread, op); })
+                           .Case([&](attn::RampOp op) { return emitRamp(thread, op); })
                            .Case([&](attn::ReduceOp op) { return foldRegisters(thread, op); })
+                           .Case([&](ShuffleOp op) { return emitShuffle(thread, op); })
                            .Case([&](FoldOp op) { return emitFold(thread, op); })
                            .Case([&](attn::CumsumOp op) { return emitCumsum(thread, op); })
                            .Default(Registers());

@@ -39,7 +39,29 @@ void forEachBand(Thread &thread, Value buffer, Type tensor, function_ref<void(In
 
 auto getBlockShape(Thread &thread) { return thread.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8); }
 
-void readMatrix(Thread &thread, ReadOp op) {
+/// What is not 16-bit floats is read by the pairs of neighbours that an accumulator holds.
+void readPairs(Thread &thread, ReadOp op) {
+  BufferType type = op.getBuffer().getType();
+  int64_t width = type.getSwizzle();
+  Type stored = type.getElementType().isInteger(1) ? thread.getI8Type() : type.getElementType();
+  Int mine = swizzle(thread.getCoordinate(getLayout(op), 0) * width +
+                         thread.getCoordinate(getLayout(op), 1) * type.getElementBytes(),
+                     width);
+  Registers elements;
+  Value pair;
+  for (const Coordinate &coordinate : getRegisterCoordinates(op.getType())) {
+    int64_t step = type.getByteOffset(coordinate);
+    if (coordinate[1] % 2 == 0)
+      pair = LLVM::LoadOp::create(
+          thread, VectorType::get(2, stored),
+          thread.getSharedPointer(thread.scalar(op.getBuffer()) + (mine ^ step % width) + (step - step % width)));
+    Value element = LLVM::ExtractElementOp::create(thread, pair, thread.constant(coordinate[1] % 2));
+    elements.push_back(stored == type.getElementType() ? element : thread.integer(element).differs(0));
+  }
+  thread.setElements(op, elements);
+}
+
+void readBlocks(Thread &thread, ReadOp op) {
   auto block = LLVM::LLVMStructType::getLiteral(op.getContext(), SmallVector<Type>(kBlockWords, thread.getI32Type()));
   Registers words;
   forEachBand(thread, op.getBuffer(), op.getType(), [&](const Int &offset, int64_t blocks) {
@@ -51,6 +73,10 @@ void readMatrix(Thread &thread, ReadOp op) {
     }
   });
   thread.setRegisters(op.getResult(), words);
+}
+
+void readMatrix(Thread &thread, ReadOp op) {
+  (isPacked(op.getType()) ? readBlocks : readPairs)(thread, op);
   // TMA may fill the buffer again, once the warp has released it.
   thread.fenceAsyncProxy();
   thread.syncWarp();
@@ -106,8 +132,8 @@ void emitSend(Thread &thread, SendOp op) {
 void emitReceive(Thread &thread, ReceiveOp op) {
   for (auto [index, word] : llvm::enumerate(op.getWords())) {
     Value pointer = thread.getSharedPointer(thread.scalar(op.getBuffer()) + static_cast<int64_t>(4 * index));
-    thread.setRegisters(word,
-                        thread.shuffle(NVVM::ShflKind::idx, LLVM::LoadOp::create(thread, word.getType(), pointer), 0));
+    thread.setRegisters(word, thread.shuffle(NVVM::ShflKind::idx, LLVM::LoadOp::create(thread, word.getType(), pointer),
+                                             thread.constant(0)));
   }
   thread.syncWarp();
 }

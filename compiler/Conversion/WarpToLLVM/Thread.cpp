@@ -221,14 +221,18 @@ Int Thread::advance(Value variable, int64_t period) {
   return value;
 }
 
-Value Thread::shuffle(NVVM::ShflKind kind, Value value, int64_t from) {
+Value Thread::shuffle(NVVM::ShflKind kind, Value value, Value from) {
   if (value.getType().isInteger(64)) {
     auto half = [&](const Int &bits) { return integer(shuffle(kind, bits.to(32), from)).to(64); };
     Int high = half(integer(value) >> 32) << 32;
     return high | (half(integer(value)) & int64_t{UINT32_MAX});
   }
-  return NVVM::ShflOp::create(*this, value.getType(), constant(-1), value, constant(from), constant(kWarpLanes - 1),
-                              kind, UnitAttr());
+  if (unsigned width = value.getType().getIntOrFloatBitWidth(); width < 32) {
+    Value word = integer(createOrFold<arith::BitcastOp>(getIntegerType(width), value)).to(32);
+    return createOrFold<arith::BitcastOp>(value.getType(), integer(shuffle(kind, word, from)).to(width));
+  }
+  return NVVM::ShflOp::create(*this, value.getType(), constant(-1), value, from, constant(kWarpLanes - 1), kind,
+                              UnitAttr());
 }
 
 void Thread::syncWarp() {
@@ -244,6 +248,8 @@ void Thread::fenceAsyncProxy() {
 void Thread::when(Value condition, function_ref<void()> body, function_ref<void()> otherwise) {
   if (matchPattern(condition, m_One()))
     return body();
+  if (matchPattern(condition, m_Zero()) && !otherwise)
+    return;
   auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/static_cast<bool>(otherwise));
   setInsertionPointToStart(branch.thenBlock());
   body();

@@ -70,7 +70,7 @@ public:
   Value isLeader();
   void syncNamed(Value barrier, int64_t warps);
 
-  Value shuffle(NVVM::ShflKind kind, Value value, int64_t lane);
+  Value shuffle(NVVM::ShflKind kind, Value value, Value from);
   void syncWarp();
   /// Orders this thread's accesses to shared memory with those of TMA and wgmma.
   void fenceAsyncProxy();
@@ -121,6 +121,8 @@ bool emitSharedAccess(Thread &thread, Operation *op);
 // These take the offsets of mbarriers.
 void emitInit(Thread &thread, ArrayRef<int64_t> barriers, int64_t arrivals);
 void emitArrive(Thread &thread, Value barrier, Value condition, uint64_t bytes = 0);
+/// Counts bytes as a TMA copy does when it lands.
+void emitCompletion(Thread &thread, Value barrier, Value bytes, Value condition);
 void emitWait(Thread &thread, Value barrier, Value parity);
 
 /// Loads from global memory if `condition` holds, and otherwise gives zero.

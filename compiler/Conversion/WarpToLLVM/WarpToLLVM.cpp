@@ -74,7 +74,7 @@ void emitRoles(Thread &thread, StageOp stage) {
   Int id = thread.integer(NVVM::ThreadIdXOp::create(thread, thread.getI32Type()));
   thread.lane = id % kWarpLanes;
   // The shuffle shows ptxas that this is uniform.
-  Int warp = thread.integer(thread.shuffle(NVVM::ShflKind::idx, id / kWarpLanes, 0));
+  Int warp = thread.integer(thread.shuffle(NVVM::ShflKind::idx, id / kWarpLanes, thread.constant(0)));
   OpBuilder::InsertionGuard guard(thread);
   for (auto role : stage.getOps<RoleOp>()) {
     // All the warps of a warpgroup must change their registers together.

@@ -129,6 +129,10 @@ class Row:
     def __getitem__(self, subscript: object) -> Traced | Row:
         return _subscript(self._tensor, self._indices, subscript, self._body)
 
+    @classmethod
+    def __torch_function__(cls, *call: object, **keywords: object) -> NoReturn:
+        raise TraceError("a captured tensor needs an index for each axis, as a traced function computes one element")
+
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise _not_scalar(self.shape)
 
@@ -161,7 +165,7 @@ def as_scalar(body: Body, value: object) -> Scalar:
         if value.numel() != 1:
             raise _not_scalar(value.shape)
         # Torch lets a 0-d tensor on the host meet tensors on any device. Reading it waits for nothing.
-        if value.is_cpu and not value.requires_grad:
+        if value.is_cpu and body.variant.device.type != "cpu" and not value.requires_grad:
             return as_scalar(body, value.item())
         return _load(body, value, [literal(0)] * value.ndim)
     if isinstance(value, numbers.Real):
