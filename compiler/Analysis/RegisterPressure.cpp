@@ -54,8 +54,17 @@ public:
 
 private:
   void add(Value value, int birth) {
-    if (!hasLayout(value.getType()) || isTransient(value))
+    if (!hasLayout(value.getType()))
       return;
+    if (isTransient(value)) {
+      // Loads and shuffles are in flight in batches, beside all that enters their branch.
+      if (Operation *op = value.getDefiningOp(); isa<attn::GatherOp, ShuffleOp>(op)) {
+        int start = spans[isa<scf::IfOp>(op->getParentOp()) ? op->getParentOp() : op].first;
+        changes[start - 1] += countRegisters(value.getType()) / 3;
+        changes[start] -= countRegisters(value.getType()) / 3;
+      }
+      return;
+    }
     // Booleans are read two to a register.
     int64_t registers = countRegisters(value.getType()) / (getElementTypeOrSelf(value).isInteger(1) ? 2 : 1);
     changes[birth] += registers;

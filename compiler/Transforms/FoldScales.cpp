@@ -7,6 +7,8 @@
 //   p = exp(s - m)                 p = exp2(fma(x, c log2(e), -m log2(e)))
 //   acc = dot(p, v, acc * r)       acc = dot(p, v, patch acc where r != 1)
 //
+// With a term such as ALiBi's, s = dot * c + n * u, x is fma(n, u / c, dot).
+//
 // That needs c > 0 and a moderate m; branches that are rarely taken cover the
 // rest. Only f32 values computed from a dot are touched: a dot's own rounding
 // is unspecified, so nobody can rely on their last bits.
@@ -35,6 +37,8 @@ namespace {
 constexpr double kMaxShift = 4096;
 /// Below this, scale * log2(e) is finite.
 constexpr double kMaxScale = 0x1p100;
+/// Below this, a product with any integer is finite.
+constexpr double kMaxSlope = 0x1p60;
 
 /// The vector that a matrix repeats along its rows.
 Value getPerRow(Value matrix) {
@@ -50,8 +54,8 @@ public:
   explicit Folder(attn::KernelOp kernel) : kernel(kernel), builder(kernel.getLoc(), kernel.getContext()) {}
 
   void run() {
-    each<arith::DivFOp>(&Folder::divideByConstant);
     each<arith::MulFOp>(&Folder::mergeFactors);
+    each<arith::DivFOp>(&Folder::divideByScalar);
     each<attn::ReduceOp>(&Folder::scaleAfterMaximum);
     each<math::ExpOp>(&Folder::fuseExponential);
     each<attn::DotOp>(&Folder::skipRescale);
@@ -121,20 +125,78 @@ private:
     return std::nullopt;
   }
 
-  void divideByConstant(arith::DivFOp op) {
-    APFloat divisor(0.0F);
-    if (matchPattern(op.getRhs(), m_ConstantFloat(&divisor)) && std::isnormal(1 / divisor.convertToFloat()))
-      op.replaceAllUsesWith(multiply(op.getLhs(), constant(op, 1 / divisor.convertToDouble())));
+  /// An exact division would be a call, which spills registers.
+  Value divide(Value lhs, Value rhs) {
+    return builder.createOrFold<arith::DivFOp>(lhs, rhs, arith::FastMathFlags::afn);
+  }
+  Value magnitude(Value value) { return builder.createOrFold<math::AbsFOp>(value); }
+  Value both(Value a, Value b) { return builder.createOrFold<arith::AndIOp>(a, b); }
+  Value isModerate(Value scalar) {
+    return both(compare(Predicate::OGT, magnitude(scalar), 1 / kMaxScale),
+                compare(Predicate::OLT, magnitude(scalar), kMaxScale));
   }
 
-  /// (x * a) * b becomes x * (a * b), where b is a constant that cannot make a * b overflow.
+  /// `common` where a scalar condition holds, and else the result of `rare`.
+  Value unless(Value condition, Value common, function_ref<Value()> rare) {
+    if (matchPattern(condition, m_One()))
+      return common;
+    auto keep = [&](OpBuilder &, Location) { scf::YieldOp::create(builder, common); };
+    auto apply = [&](OpBuilder &, Location) { scf::YieldOp::create(builder, rare()); };
+    return scf::IfOp::create(builder, condition, keep, apply).getResult(0);
+  }
+
+  /// Makes `op`, which is x * a and then a product or quotient with a scalar, one product with a * `factor`.
+  void mergeWith(Operation *op, Value factor, Value usable) {
+    Value source = op->getOperand(0);
+    Scaled inner = matchProduct(source).value_or(Scaled{source, constant(factor, 1)});
+    Value merged = multiply(inner.factor, factor);
+    usable = both(usable, isModerate(merged));
+    Value base = unless(usable, inner.base, [&] {
+      Value product = multiply(inner.base, inner.factor);
+      Operation *exact = builder.clone(*op);
+      exact->setOperand(0, product);
+
+      return exact->getResult(0);
+    });
+    op->getResult(0).replaceAllUsesWith(multiply(base, select(usable, merged, constant(merged, 1))));
+  }
+
+  void divideByScalar(arith::DivFOp op) {
+    if (Value divisor = getUniform(builder, op.getRhs()))
+      mergeWith(op, divide(constant(divisor, 1), divisor), isModerate(divisor));
+  }
+
   void mergeFactors(arith::MulFOp op) {
-    APFloat outer(0.0F);
-    if (!matchPattern(op.getRhs(), m_ConstantFloat(&outer)) || std::abs(outer.convertToFloat()) > 1)
-      return;
-    if (std::optional<Scaled> inner = matchProduct(op.getLhs()))
-      op.replaceAllUsesWith(
-          multiply(inner->base, multiply(inner->factor, constant(inner->factor, outer.convertToDouble()))));
+    Value factor = getUniform(builder, op.getRhs());
+    if (factor && matchProduct(op.getLhs()))
+      mergeWith(op, factor, Int(builder, op.getLoc(), 1, 1));
+  }
+
+  /// `product`, with a factor that is positive and bounded. A `condition` that fails makes the factor 1 as well.
+  Scaled makePositive(Scaled product, Value condition) {
+    auto [base, factor] = product;
+    Value usable =
+        both(both(compare(Predicate::OGT, factor, 0), compare(Predicate::OLT, factor, kMaxScale)), condition);
+    Scaled result{unless(usable, base, [&] { return multiply(base, factor); }),
+                  select(usable, factor, constant(factor, 1))};
+    bounded.insert(result.factor);
+    return result;
+  }
+
+  /// x * c + n * u, for converted integers n.
+  std::optional<Scaled> factorizeSum(arith::AddFOp sum) {
+    for (unsigned side : {0, 1}) {
+      std::optional<Scaled> product = matchProduct(sum->getOperand(side));
+      std::optional<Scaled> term = matchProduct(sum->getOperand(1 - side));
+      if (!product || !term || !term->base.getDefiningOp<arith::SIToFPOp>())
+        continue;
+      Value ratio = divide(term->factor, product->factor);
+      Value usable = both(isModerate(product->factor), compare(Predicate::OLT, magnitude(ratio), kMaxSlope));
+      auto [base, factor] = makePositive(*product, usable);
+      ratio = select(builder.createOrFold<arith::CmpFOp>(Predicate::OEQ, factor, product->factor), ratio, term->factor);
+      return Scaled{math::FmaOp::create(builder, term->base, spread(ratio, base), base), factor};
+    }
+    return std::nullopt;
   }
 
   /// Rewrites `value` as a product with a positive scalar, if it is one under any number of masks.
@@ -148,15 +210,10 @@ private:
     moveTo(op);
     std::optional<Scaled> result = matchProduct(value);
     if (result) {
-      auto [base, factor] = *result;
-      Value usable = builder.createOrFold<arith::AndIOp>(compare(Predicate::OGT, factor, 0),
-                                                         compare(Predicate::OLT, factor, kMaxScale));
-      auto keep = [&](OpBuilder &, Location) { scf::YieldOp::create(builder, base); };
-      auto apply = [&](OpBuilder &, Location) { scf::YieldOp::create(builder, multiply(base, factor)); };
-      if (!matchPattern(usable, m_One()))
-        result = {scf::IfOp::create(builder, usable, keep, apply).getResult(0),
-                  select(usable, factor, constant(factor, 1))};
-      bounded.insert(result->factor);
+      result = makePositive(*result, Int(builder, op->getLoc(), 1, 1));
+    } else if (auto sum = dyn_cast<arith::AddFOp>(op)) {
+      if (!(result = factorizeSum(sum)))
+        return std::nullopt;
     } else if (isa<attn::MaskOp, arith::SelectOp>(op)) {
       unsigned source = isa<attn::MaskOp>(op) ? 0 : 1;
       if (!matchPattern(op->getOperand(2), m_NegInfFloat()) || !(result = factorize(op->getOperand(source))))
@@ -225,7 +282,8 @@ private:
 
   void contract(arith::AddFOp op) {
     for (unsigned side : {0, 1})
-      if (auto product = op->getOperand(side).getDefiningOp<arith::MulFOp>(); product && product->hasOneUse())
+      if (auto product = op->getOperand(side).getDefiningOp<arith::MulFOp>();
+          product && llvm::all_of(product->getUsers(), llvm::IsaPred<arith::AddFOp>))
         return op.replaceAllUsesWith(
             math::FmaOp::create(builder, product.getLhs(), product.getRhs(), op->getOperand(1 - side)).getResult());
   }

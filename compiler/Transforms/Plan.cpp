@@ -34,10 +34,12 @@ enum Field : uint8_t {
   Balance,
   Shallow,
   Stream,
+  Lean,
   NumFields
 };
-constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages",  "outer",   "resident", "overlap",
-                                                              "pingpong",   "staging", "balance", "shallow",  "stream"};
+constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages",   "outer",   "resident",
+                                                              "overlap",    "pingpong", "staging", "balance",
+                                                              "shallow",    "stream",   "lean"};
 using Fields = std::array<int, NumFields>;
 using Pins = std::array<std::optional<int>, NumFields>;
 
@@ -63,7 +65,7 @@ FailureOr<Pins> parsePins(StringRef text, Location loc) {
     if (value.trim().getAsInteger(10, number))
       return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
     auto index = static_cast<Field>(field - kFieldNames.begin());
-    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance, Stream}, index) && number != 0 && number != 1)
+    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance, Stream, Lean}, index) && number != 0 && number != 1)
       return emitError(loc) << "the schedule's field '" << *field << "' is 0 or 1, not " << number;
     pins[index] = number;
   }
@@ -80,7 +82,8 @@ struct Trial {
   /// A dot in a loop reads a ring of one buffer, so it waits for each load.
   bool starves = false;
 
-  bool spills() const { return registers + kSpareRegisters > registerLimit; }
+  /// ptxas needs some slack, so a consumer that would be full takes the registers of the producer.
+  bool spills() const { return registers + kSpareRegisters + (schedule.getLean() ? 0 : 8) > registerLimit; }
   bool fits() const { return sharedBytes <= kSharedBytes; }
 };
 
@@ -148,10 +151,12 @@ private:
     return measure();
   }
 
-  /// Gives up residency, then overlap, until nothing spills.
+  /// Gives up residency, then the producer's registers, then overlap, until nothing spills.
   FailureOr<Trial> fitRegisters() {
     FailureOr<Trial> trial;
-    for (auto [overlap, resident] : {std::pair{1, 1}, {1, 0}, {0, 1}, {0, 0}}) {
+    for (auto [overlap, resident, lean] :
+         {std::array{1, 1, 0}, {1, 0, 0}, {1, 0, 1}, {0, 1, 0}, {0, 0, 0}, {0, 0, 1}}) {
+      fields[Lean] = lean;
       fields[Overlap] = overlap;
       fields[Resident] = resident;
       trial = measure();
@@ -171,7 +176,7 @@ private:
     Trial trial{attn::ScheduleAttr::getChecked([&] { return emitError(grid.getLoc(), "in the schedule, "); },
                                                grid.getContext(), get(Warpgroups), get(Stages), get(Outer),
                                                get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) != 0,
-                                               get(Shallow), get(Stream) != 0)};
+                                               get(Shallow), get(Stream) != 0, get(Lean) != 0)};
     if (!trial.schedule)
       return failure();
     ScopedDiagnosticHandler quiet(grid.getContext(), [](Diagnostic &diagnostic) {

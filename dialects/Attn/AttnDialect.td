@@ -76,11 +76,13 @@ def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
     - `balance`: hand out work by an atomic counter, not by a fixed stride.
     - `shallow`: how many of the rings in loops have one buffer fewer than `stages`.
     - `stream`: give rings also to the large matrices that loops load for arithmetic.
+    - `lean`: the producer keeps 24 registers and not 40, which gives two consumer warpgroups 8 more.
   }];
   let parameters = (ins "int":$warpgroups, "int":$stages, "int":$outer, "bool":$resident, "bool":$overlap,
                         "bool":$pingpong, "int":$staging, "bool":$balance,
                         DefaultValuedParameter<"int", "0">:$shallow,
-                        DefaultValuedParameter<"bool", "false">:$stream);
+                        DefaultValuedParameter<"bool", "false">:$stream,
+                        DefaultValuedParameter<"bool", "false">:$lean);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -99,8 +99,8 @@ ATTNC_API AttncStatus attncKernelCountOperations(AttncKernel *kernel, const Attn
 
 /* The tiles that a call's scans visit, on tensors in host memory; no result is
  * computed. The output has one line of JSON for each visit:
- *   {"scan": number, "point": [the grid's indices], "start": [row, column],
- *    "size": [rows, columns], "limit": [rows, columns], "full": 0 or 1} */
+ *   {"scan": number, "point": [the grid's indices], "extents": [the grid's],
+ *    "start": [row, column], "size": [rows, columns], "limit": [rows, columns], "full": 0 or 1} */
 ATTNC_API AttncStatus attncKernelTraceTiles(AttncKernel *kernel, const AttncArgument *arguments, size_t argumentCount,
                                             AttncOutput **output);
 

@@ -42,7 +42,7 @@ def test_head_dims(memory, dim, value_dim):
     check(inputs(memory, batch=1, heads=2, dim=dim, value_dim=value_dim, dtype=torch.float16), {})
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)), ids=str)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
 def test_output_has_the_layout_of_q(memory, order):
     q, k, v = inputs(memory, 20, 30)
     q = q.permute(*order, 3).contiguous().permute(*map(order.index, range(3)), 3)

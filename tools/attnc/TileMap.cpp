@@ -2,6 +2,8 @@
 
 #include "tools/attnc/TileMap.h"
 
+#include "lib/runtime/Error.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -19,11 +21,20 @@ TileMap::TileMap(std::string_view trace, const std::vector<int64_t> &at) {
     auto visit = nlohmann::json::parse(line);
     std::vector<int64_t> point = visit.at("point");
     // The last index is that of the row of tiles.
+    std::vector<int64_t> extents = visit.at("extents");
+    extents.resize(std::max<size_t>(extents.size(), 1) - 1);
+    if (at.size() > extents.size() || !std::equal(at.begin(), at.end(), extents.begin(),
+                                                  [](uint64_t index, uint64_t extent) { return index < extent; }))
+      attnc::runtime::fail(ATTNC_ERROR_ARGUMENT, "--at must lie within the grid's leading axes, whose sizes are ",
+                           nlohmann::json(extents).dump());
     std::vector<int64_t> wanted = at;
-    wanted.resize(std::max<size_t>(point.size(), 1) - 1);
+    wanted.resize(extents.size());
     if (!std::equal(wanted.begin(), wanted.end(), point.begin()) ||
         (!visits.empty() && visit.at("scan") != visits[0].at("scan")))
       continue;
+    // Of packed sequences, only the first is drawn.
+    if (!visits.empty() && visit.at("limit") != visits[0].at("limit"))
+      break;
     height = visit.at("size")[0];
     width = visit.at("size")[1];
     rows = std::max(rows, divideCeilSigned(visit.at("limit")[0].get<int64_t>(), height));

@@ -97,20 +97,15 @@ public:
     for (auto [staged, stages] : llvm::zip(loads, countStages()))
       rings.push_back(createRing(stages, chooseBuffer(staged.load, schedule)));
     // The producer's warpgroup gives up the registers that the consumers take. One warpgroup has the most there can be.
-    constexpr std::array<std::array<int64_t, 2>, 3> kRegisters = {{{0, 0}, {240, 24}, {160, 32}}};
-    auto [many, few] = kRegisters[schedule.getWarpgroups() - 1];
+    int64_t moved = schedule.getLean() ? 8 : 0;
+    std::array<std::array<int64_t, 2>, 3> shares = {{{0, 0}, {232 + moved, 40 - 2 * moved}, {160, 32}}};
+    auto [many, few] = shares[schedule.getWarpgroups() - 1];
     int64_t warps = int64_t{kGroupWarps} * schedule.getWarpgroups();
     auto consumer =
         RoleOp::create(builder, "consumer", 0, warps, false, many ? builder.getI64IntegerAttr(many) : nullptr);
     auto producer = RoleOp::create(builder, "producer", warps, 1, true, few ? builder.getI64IntegerAttr(few) : nullptr);
     builder.createBlock(&producer.getRegion());
     buildProducer();
-    // Places that are loaded, or boxes that end early, take a producer more registers than 24.
-    if (schedule.getWarpgroups() == 2 && (holds<attn::GatherOp>(producer) ||
-                                          llvm::any_of(loads, [](StagedLoad &staged) { return staged.box.limited; }))) {
-      consumer.setRegisters(232);
-      producer.setRegisters(40);
-    }
     builder.createBlock(&consumer.getRegion());
     buildConsumer();
     mapConsumer(consumer, schedule, loads, rings);

@@ -117,6 +117,7 @@ private:
     };
     auto grid = scan->getParentOfType<attn::GridOp>();
     addList("point", grid ? ValueRange(grid.getBody()->getArguments()) : ValueRange());
+    addList("extents", grid ? grid.getExtents() : ValueRange());
     addAxes("start", start, fixed ? fixed.getStart() : Value(zero));
     addAxes("size", zero.constant(scan.getTileSize()), zero.constant(fixed ? fixed.getSize() : 1));
     addAxes("limit", scan.getStop(), fixed ? fixed.getLimit() : Value(zero.constant(1)));

@@ -150,6 +150,8 @@ class Call(Variant):
             self.arguments[name] = vector
 
     def add_causal(self, causal: object) -> None:
+        if is_tensor(causal):
+            raise ArgumentError("argument 'causal' must be a bool, 'bottom_right' or 'top_left', not a tensor")
         if causal in (True, "bottom_right"):
             self.body("mask").add_term("causal(b, h, i, j)")
         elif causal == "top_left":

@@ -9,11 +9,13 @@ from attnc._instance import Instances
 from attnc._kernel import Kernel
 from attnc._program import Function, Program
 
-__all__ = ["attention", "causal", "causal_top_left", "everything"]
+__all__ = ["attention", "attention_varlen", "causal", "causal_top_left", "everything", "head_sinks"]
 
 _program = Program("<library>", f"import attnc.language as al\nfrom attnc.library import {', '.join(__all__)}\n")
 
 attention = Kernel(Instances(_program, "attention"))
+attention_varlen = Kernel(Instances(_program, "attention_varlen"))
 causal = Function(_program, "causal")
 causal_top_left = Function(_program, "causal_top_left")
 everything = Function(_program, "everything")
+head_sinks = Function(_program, "head_sinks")
