@@ -90,3 +90,10 @@ Value PositionFunction::evaluate(OpBuilder &builder, Value value, ArrayRef<Value
   }
   return get(value);
 }
+
+Value attnc::getVector(Value matrix, int64_t axis) {
+  auto broadcast = matrix.getDefiningOp<attn::BroadcastOp>();
+  bool matches = broadcast && broadcast.getAxes() == ArrayRef(axis) &&
+                 attn::getShape(broadcast.getSource())[0] == attn::getShape(matrix)[axis];
+  return matches ? broadcast.getSource() : Value();
+}

@@ -43,6 +43,9 @@ private:
 /// The scalar that each element of a tensor equals, if it is a constant or a broadcast of one.
 Value getUniform(OpBuilder &builder, Value tensor);
 
+/// The vector that a matrix repeats, if it varies along `axis` alone.
+Value getVector(Value matrix, int64_t axis);
+
 } // namespace attnc
 
 #endif // ATTNC_COMPILER_ANALYSIS_POSITIONFUNCTION_H

@@ -46,6 +46,7 @@ void attnc::buildTilePipeline(OpPassManager &passes, bool trace) {
   passes.addPass(createLowerScansPass({trace}));
   addCleanUp(passes);
   passes.addPass(createRecognizePositionsPass());
+  passes.addPass(createSeparateComparisonsPass());
   addCleanUp(passes);
 }
 

@@ -58,6 +58,16 @@ void simplify(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::createModuleToFunctionPassAdaptor(std::move(passes)).run(module, modules);
 }
 
+/// Tiles are emitted op by op, but a thread has 7 predicates, and ptxas spills the rest before it would reorder them.
+void sinkPredicates(llvm::BasicBlock &block) {
+  for (llvm::Instruction *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
+    if (!op->getType()->isIntegerTy(1) || !isa<llvm::CmpInst, llvm::BinaryOperator>(op) || !op->hasOneUse())
+      continue;
+    if (auto *user = cast<llvm::Instruction>(op->user_back()); user->getParent() == &block && !isa<llvm::PHINode>(user))
+      op->moveBefore(user->getIterator());
+  }
+}
+
 /// One field on each line.
 std::string writeManifest(ModuleOp module, StringRef fingerprint) {
   Builder builder(module.getContext());
@@ -88,6 +98,8 @@ FailureOr<std::string> attnc::emitArtifact(ModuleOp module) {
   translated->setTargetTriple(machine->getTargetTriple());
   translated->setDataLayout(machine->createDataLayout());
   simplify(*translated, *machine);
+  for (llvm::Function &function : *translated)
+    llvm::for_each(function, sinkPredicates);
 
   SmallString<0> ptx;
   llvm::raw_svector_ostream os(ptx);

@@ -40,14 +40,7 @@ constexpr double kMaxScale = 0x1p100;
 /// Below this, a product with any integer is finite.
 constexpr double kMaxSlope = 0x1p60;
 
-/// The vector that a matrix repeats along its rows.
-Value getPerRow(Value matrix) {
-  auto broadcast = matrix.getDefiningOp<attn::BroadcastOp>();
-  ArrayRef<int64_t> shape = attn::getShape(matrix);
-  bool matches = broadcast && shape.size() == 2 && broadcast.getAxes() == ArrayRef<int64_t>{0} &&
-                 attn::getShape(broadcast.getSource())[0] == shape[0];
-  return matches ? broadcast.getSource() : Value();
-}
+Value getPerRow(Value matrix) { return attn::getShape(matrix).size() == 2 ? getVector(matrix, 0) : Value(); }
 
 class Folder {
 public:

@@ -5,11 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "compiler/Analysis/IntegerRanges.h"
 #include "compiler/Transforms/Passes.h"
 #include "dialects/Attn/Scalar.h"
-
-#include "mlir/Analysis/DataFlow/IntegerRangeAnalysis.h"
-#include "mlir/Analysis/DataFlow/Utils.h"
 
 namespace attnc {
 #define GEN_PASS_DEF_NARROWINTEGERSPASS
@@ -19,38 +17,21 @@ namespace attnc {
 using namespace attnc;
 
 namespace {
-struct Range {
-  int64_t low = INT64_MIN, high = INT64_MAX;
-
-  bool isNarrow() const { return llvm::isInt<32>(low) && llvm::isInt<32>(high); }
-};
-
 bool isWide(Value value) { return getElementTypeOrSelf(value).isInteger(64); }
 
 class Narrower {
 public:
   explicit Narrower(MLIRContext *context) : builder(context) {}
 
-  LogicalResult run(Operation *root) {
+  void run(Operation *root) {
     // The barrier checker is done with these, and they hide constants.
     root->walk([](warp::AgreedOp op) {
       op.replaceAllUsesWith(op.getValue());
       op.erase();
     });
-    DataFlowSolver solver;
-    dataflow::loadBaselineAnalyses(solver);
-    solver.load<dataflow::IntegerRangeAnalysis>();
-    if (failed(solver.initializeAndRun(root)))
-      return failure();
+    ranges = findIntegerRanges(root);
     SmallVector<Operation *> ops;
-    root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-      ops.push_back(op);
-      for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
-        if (const auto *state = solver.lookupState<dataflow::IntegerValueRangeLattice>(value);
-            isWide(value) && state && !state->getValue().isUninitialized())
-          ranges[value] = {state->getValue().getValue().smin().getSExtValue(),
-                           state->getValue().getValue().smax().getSExtValue()};
-    });
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
     for (Operation *op : ops) {
       builder.setInsertionPoint(op);
       if (auto loop = dyn_cast<scf::ForOp>(op)) {
@@ -60,7 +41,6 @@ public:
         op->getResult(0).replaceAllUsesWith(better);
       }
     }
-    return success();
   }
 
 private:
@@ -71,8 +51,8 @@ private:
     Value result = op->getResult(0);
     if (!isWide(op->getOperands().back()))
       return {};
-    Range lhs = ranges.lookup(op->getOperand(0));
-    Range rhs = ranges.lookup(op->getOperand(1));
+    IntegerRange lhs = ranges.lookup(op->getOperand(0));
+    IntegerRange rhs = ranges.lookup(op->getOperand(1));
     if (isa<arith::MinSIOp, arith::MaxSIOp>(op) && (lhs.high <= rhs.low || rhs.high <= lhs.low))
       return op->getOperand((lhs.high <= rhs.low) == isa<arith::MinSIOp>(op) ? 0 : 1);
     if (isa<attn::FloorDivOp, attn::ModOp>(op))
@@ -94,7 +74,7 @@ private:
     return integer(narrow->getResult(0)).to(64);
   }
 
-  Value divide(Operation *op, Range lhs, Range rhs) {
+  Value divide(Operation *op, IntegerRange lhs, IntegerRange rhs) {
     unsigned width = lhs.isNarrow() && rhs.isNarrow() ? 32 : 64;
     bool shifts = rhs.low == rhs.high && rhs.low > 0 && llvm::isPowerOf2_64(rhs.low);
     if (!shifts && (lhs.low < 0 || rhs.low < 0))
@@ -129,18 +109,15 @@ private:
     builder.setInsertionPointToStart(loop.getBody());
     Value wide = integer(counter).to(64);
     counter.replaceAllUsesExcept(wide, wide.getDefiningOp());
-    Range range = ranges.lookup(counter);
+    IntegerRange range = ranges.lookup(counter);
     ranges[wide] = range;
   }
 
   OpBuilder builder;
-  DenseMap<Value, Range> ranges;
+  DenseMap<Value, IntegerRange> ranges;
 };
 
 struct NarrowIntegersPass : attnc::impl::NarrowIntegersPassBase<NarrowIntegersPass> {
-  void runOnOperation() override {
-    if (failed(Narrower(&getContext()).run(getOperation())))
-      signalPassFailure();
-  }
+  void runOnOperation() override { Narrower(&getContext()).run(getOperation()); }
 };
 } // namespace

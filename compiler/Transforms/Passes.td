@@ -20,6 +20,10 @@ def RecognizePositionsPass : Pass<"attn-recognize-positions", "::mlir::ModuleOp"
   let summary = "Turns gathers of boxes into loads, and converted distances into ramps";
 }
 
+def SeparateComparisonsPass : Pass<"attn-separate-comparisons", "::mlir::ModuleOp"> {
+  let summary = "Moves the arithmetic of a comparison between matrices to their rows and columns";
+}
+
 def PlanPass : Pass<"attn-plan", "::mlir::ModuleOp"> {
   let summary = "Gives each grid a schedule that fits the registers and shared memory";
   let dependentDialects = ["::attnc::warp::WarpDialect"];

@@ -23,14 +23,6 @@ namespace {
 constexpr int64_t kMaxStep = 1024;
 constexpr int kMaxDepth = 8;
 
-/// The vector that a matrix repeats, if it varies along `axis` alone.
-Value getVector(Value matrix, int64_t axis) {
-  auto broadcast = matrix.getDefiningOp<attn::BroadcastOp>();
-  bool matches = broadcast && broadcast.getAxes() == ArrayRef(axis) &&
-                 attn::getShape(broadcast.getSource())[0] == attn::getShape(matrix)[axis];
-  return matches ? broadcast.getSource() : Value();
-}
-
 /// The tile start whose positions a vector holds.
 Value matchPositions(OpBuilder &builder, Value vector) {
   if (!vector || vector.getDefiningOp<attn::IotaOp>())

@@ -73,7 +73,7 @@ template <typename Op> static LogicalResult verifyCopy(Op op, BufferType buffer)
   attn::ArrayType array = op.getArray().getType();
   if (op.getOrigin().size() != array.getRank() || op.getRowAxis() + 1 >= array.getRank())
     return op.emitOpError("expects one coordinate for each axis, and a row axis before the last");
-  if (array.getRank() + (op.getLimit() ? 1 : 0) > 5)
+  if (array.getRank() > 5)
     return op.emitOpError("needs a tensor map of more than 5 axes");
   if (!buffer.getSwizzle() || buffer.getElementType() != attn::getLoadedType(array))
     return op.emitOpError() << "expects a swizzled buffer of " << array.getElementType() << ", but got " << buffer;

@@ -17,7 +17,7 @@ struct TensorMap {
   size_t rowAxis = 0;
   uint32_t rows = 0;
   uint32_t swizzle = 0;
-  /// The map has an extra axis, by which the kernel ends a box at any row.
+  /// The map has two extra axes, by which the kernel ends a box at any row.
   bool limited = false;
 };
 

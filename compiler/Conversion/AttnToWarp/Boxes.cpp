@@ -71,7 +71,7 @@ std::variant<Box, StringRef> matchBox(attn::ArrayType array, OperandRange subscr
   auto rows = subscripts[tiled[0]].getDefiningOp<attn::TileOp>();
   auto columns = subscripts[last].getDefiningOp<attn::TileOp>();
   bool limited = !endsWithArray(rows, array, tiled[0]);
-  if (array.getRank() + limited > kMaxMapRank)
+  if (array.getRank() > kMaxMapRank)
     return "the array has too many axes";
   if (array.getStaticExtent(last).value_or(0) % aligned != 0 || !isAligned(getUnclampedStart(columns), aligned) ||
       (needsZeros && array.getDims()[last] != array.getExtent(last)))

@@ -30,15 +30,16 @@ Value Box::getMap() const {
 }
 
 Registers Box::getCoordinates(int64_t column) const {
-  Registers coordinates(indices.begin(), indices.end());
-  coordinates.back() = indices.back() + column;
-  if (limit) {
-    // lib/runtime/TensorMap.cpp explains this.
-    Int length = countRows();
-    coordinates[rowAxis] = -length + rows;
-    coordinates.insert(coordinates.begin(), indices[rowAxis] + length);
+  if (!limit) {
+    Registers coordinates(indices.rbegin(), indices.rend());
+    coordinates.front() = indices.back() + column;
+    return coordinates;
   }
-  return llvm::to_vector(llvm::reverse(coordinates));
+  // lib/runtime/TensorMap.cpp explains this.
+  Window window = getWindow(thread, array, rowAxis, indices, countRows());
+  Int skipped = -window.rows + rows;
+  Int offset = window.at(-skipped, -indices.back(), buffer.getElementBytes()) - thread.parameters.getAddress(array);
+  return {indices.back() + column, skipped, (offset >> 4).to(32) & ((1 << 30) - 1), (offset >> 34).to(32)};
 }
 
 Window lowering::getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef<Int> indices, const Int &rows) {

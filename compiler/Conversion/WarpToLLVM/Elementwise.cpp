@@ -52,6 +52,9 @@ Value emitElement(Thread &thread, Operation *op, Type type, SmallVector<Value> i
     Value wide = emitElement(thread, op, warp::isShortFloat(type) ? thread.getF32Type() : type, in);
     return warp::isShortFloat(type) ? arith::TruncFOp::create(thread, type, wide) : wide;
   }
+  // LLVM would make one select for each condition that a mask joins.
+  if (isa<attn::MaskOp>(op) && type.isF32())
+    return thread.assemble("selp.f32 $0, $1, $3, $2;", type, in, Thread::Effects::None)[0];
   if (isa<attn::MaskOp>(op))
     return arith::SelectOp::create(thread, in[1], in[0], in[2]);
   if (isa<attn::FloorDivOp, attn::ModOp>(op))
