@@ -78,7 +78,7 @@ def test_wrong_lifted_parameter(case, width):
 
 @pytest.mark.parametrize("value", [1, None])
 def test_unknown_keyword(case, value):
-    assert_refused(case, "dropout", attnc.Error, dropout=value)
+    assert_refused(case, "temperature", attnc.Error, temperature=value)
 
 
 def test_tensor_for_a_constexpr(case):

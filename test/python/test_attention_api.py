@@ -182,19 +182,6 @@ def test_sizes_sharing_and_numbers_compile_nothing(memory):
     assert attnc.compilations() == before
 
 
-@pytest.mark.parametrize("tracked", ["q", "bias", "captured"])
-def test_backward_is_an_error(cpu, tracked):
-    q, k, v = inputs(cpu, 20, 20)
-    bias, captured = torch.zeros(20, 20), torch.ones(())
-    {"q": q, "bias": bias, "captured": captured}[tracked].requires_grad_()
-    keywords = {"bias": bias, "score": lambda s, b, h, i, j: s * captured, "return_lse": True}
-    for result in attnc.attention(q, k, v, **keywords):
-        with pytest.raises(attnc.Error, match="no backward"):
-            result.sum().backward()
-    with torch.no_grad():
-        assert not attnc.attention(q, k, v, **keywords)[0].requires_grad
-
-
 def half(*shape):
     return torch.zeros(shape, dtype=torch.float16)
 
@@ -238,6 +225,9 @@ PACKED = {
         ("causal", {"causal": half(8, 9)}),
         ("scale", {"scale": half()}),
         ("softcap", {"softcap": -1.0}),
+        ("dropout_p", {"dropout_p": 1.5}),
+        ("dropout_p", {"dropout_p": None}),
+        ("deterministic", {"deterministic": "yes"}),
         ("sinks", {"sinks": half(2)}),
         ("block_mask", {"block_mask": half(8, 9).bool()}),
         ("block_mask", {"block_mask": half(1, 1)}),

@@ -107,7 +107,7 @@ OFFSETS = torch.tensor([0, 8], dtype=torch.int32)
 @pytest.mark.parametrize(
     ("name", "call"),
     [
-        ("dropout_p", lambda: attnc.flash_attn_func(X, X, X, 0.1)),
+        ("dropout_p", lambda: attnc.flash_attn_func(X, X, X, -0.1)),
         ("window_size", lambda: attnc.flash_attn_func(X, X, X, window_size=4)),
         ("window_size", lambda: attnc.flash_attn_func(X, X, X, window_size=(1.5, 0))),
         ("causal", lambda: attnc.flash_attn_func(X, X, X, causal="top_left")),

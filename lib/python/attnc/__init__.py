@@ -11,8 +11,8 @@ CUDA tensors run the compiled kernel, and CPU tensors run the evaluator.
 from attnc import library
 from attnc._artifact import Artifact, load_artifact
 from attnc._attention import attention
-from attnc._call import last_kernel
-from attnc._errors import ArgumentError, ArtifactError, CompileError, DeviceError, Error, TraceError
+from attnc._dropout import dropout_pattern
+from attnc._errors import ArgumentError, ArtifactError, CompileError, DeviceError, Error, GradientError, TraceError
 from attnc._flash_attn import (
     flash_attn_func,
     flash_attn_kvpacked_func,
@@ -22,6 +22,7 @@ from attnc._flash_attn import (
     flash_attn_varlen_qkvpacked_func,
 )
 from attnc._flashmask import flashmask_attention
+from attnc._generated import last_kernel
 from attnc._instance import compilations
 from attnc._kernel import Kernel
 from attnc._literals import constant
@@ -38,6 +39,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "Function",
+    "GradientError",
     "Kernel",
     "Module",
     "TraceError",
@@ -46,6 +48,7 @@ __all__ = [
     "compilations",
     "compile",
     "constant",
+    "dropout_pattern",
     "flash_attn_func",
     "flash_attn_kvpacked_func",
     "flash_attn_qkvpacked_func",

@@ -33,11 +33,14 @@ def attention(
     cu_seqlens_k: Tensor | None = None,
     seqused_k: Tensor | None = None,
     leftpad_k: Tensor | None = None,
+    dropout_p: float = 0.0,
+    deterministic: bool = False,
 ) -> Any:
     """softmax(mask(bias(score(softcap(scale * q k^T))))) v, or that and its log-sum-exp if `return_lse`.
 
     Tensors are [batch, heads, seq, dim] with any strides, or [tokens, heads, dim] with `cu_seqlens_q` and
-    `cu_seqlens_k`. k and v may have fewer heads. Everything that is given is combined.
+    `cu_seqlens_k`. k and v may have fewer heads. Everything that is given is combined. Gradients flow from both
+    results to q, k, v, and the float tensors that are added to the scores or captured by `bias` and `score`.
 
     Args:
         mask: A function of (b, h, i, j) or a bool tensor, which keep where true; or a float tensor, which is added.
@@ -50,6 +53,8 @@ def attention(
         block_mask: A bool or integer tensor with an element for each square of `block_size`, which is kept if nonzero.
         cu_seqlens_q, cu_seqlens_k: int32 [batch + 1], where each packed sequence starts and the last one ends.
         seqused_k, leftpad_k: int32 [batch]. Of a packed sequence's keys, those in [leftpad_k, seqused_k) are used.
+        dropout_p: The probability that a weight is zeroed after the softmax. The rest are divided by 1 - dropout_p.
+        deterministic: Makes the gradients the same bits on every run, as torch's deterministic mode also does.
     """
     packed = cu_seqlens_q is not None or cu_seqlens_k is not None
     call = Call(q, k, v, (cu_seqlens_q, cu_seqlens_k) if packed else None)
@@ -72,5 +77,7 @@ def attention(
     if block_mask is not None:
         _score_tensors.add_block_mask(call, block_mask, block_size)
     call.add_sinks("sinks", sinks)
+    call.set_deterministic(deterministic)
+    call.add_dropout("dropout_p", dropout_p)
     results = call.run(return_lse)
     return results if return_lse else results[0]

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import math
-import numbers
-import threading
 from typing import TYPE_CHECKING
 
+from attnc._checks import check_axes, check_probability, check_real
 from attnc._dlpack import is_tensor
-from attnc._errors import ArgumentError, Error
-from attnc._instance import Instances
-from attnc._kernel import Kernel
-from attnc._program import Program
+from attnc._dropout import draw_seed
+from attnc._errors import ArgumentError
+from attnc._generated import Recipe, remember
+from attnc._layout import new_dense
 from attnc._variant import FLOATS, Body, Variant
 
 if TYPE_CHECKING:
@@ -23,37 +20,6 @@ _HALVES = ("al.f16", "al.bf16")
 _INT32 = ("al.i32",)
 # No two positions are this far apart, as an axis has at most 2^30 elements.
 _WIDEST_WINDOW = 2**30
-
-_latest = threading.local()
-
-
-def last_kernel() -> Kernel:
-    """The kernel that was generated for this thread's latest attention call."""
-    if not hasattr(_latest, "kernel"):
-        raise Error("this thread has not called an attention function")
-    kernel: Kernel = _latest.kernel
-    return kernel
-
-
-@functools.cache
-def _generated_kernel(source: str) -> Kernel:
-    return Kernel(Instances(Program("<generated>", source), "variant"))
-
-
-def check_axes(name: str, tensor: object, axes: tuple[str, ...]) -> None:
-    if not is_tensor(tensor):
-        raise ArgumentError(f"argument '{name}' must be a torch tensor, not {type(tensor).__name__}")
-    if tensor.is_nested:
-        raise ArgumentError(f"argument '{name}' is a nested tensor; pass its values and offsets as packed sequences")
-    if tensor.ndim != len(axes):
-        raise ArgumentError(f"argument '{name}' has shape {list(tensor.shape)}, but must be [{', '.join(axes)}]")
-
-
-def check_real(name: str, value: object) -> float:
-    if not isinstance(value, (float, int, numbers.Real)) or not math.isfinite(value):
-        found = type(value).__name__ if is_tensor(value) else repr(value)
-        raise ArgumentError(f"argument '{name}' must be a finite number, not {found}")
-    return float(value)
 
 
 class Call(Variant):
@@ -76,11 +42,13 @@ class Call(Variant):
         for name, tensor in zip(names, (q, k, v), strict=True):
             check_axes(name, tensor, axes)
         super().__init__(q.device)
+        q, k, v = _autocast(q, k, v)
         self._element = self.check_tensor(names[0], q, _HALVES)
         self.check_tensor(names[1], k, (self._element,))
         self.check_tensor(names[2], v, (self._element,))
         self.arguments.update(q=q, k=k, v=v)
         self._q = q
+        self.deterministic = False
 
         q_shape, k_shape, v_shape = tuple(q.shape), tuple(k.shape), tuple(v.shape)
         self._check_shapes(names, q_shape, k_shape, v_shape)
@@ -191,41 +159,62 @@ class Call(Variant):
         # It is always passed, so that giving it changes nothing else about the call.
         self.arguments["scale"] = self._head_dim**-0.5 if scale is None else check_real(name, scale)
 
+    def add_dropout(self, name: str, probability: float, seed: Tensor | None = None) -> Tensor | None:
+        """Returns the seed, which is drawn unless it is given. A probability of 0 draws nothing, and has none."""
+        if not check_probability(name, probability):
+            return None
+        seed = draw_seed(self.device) if seed is None else seed
+        self.arguments.update(dropout_p=float(probability), dropout_seed=seed)
+        return seed
+
+    def set_deterministic(self, deterministic: bool) -> None:
+        import torch
+
+        if is_tensor(deterministic) or deterministic not in (False, True):
+            raise ArgumentError(f"argument 'deterministic' must be a bool, not {deterministic!r}")
+        self.deterministic = bool(deterministic) or torch.are_deterministic_algorithms_enabled()
+
     def run(self, with_lse: bool) -> tuple[Tensor, ...]:
-        """The output, and then the LSE if it is asked for."""
+        """The output, and then the LSE if it is asked for. Autograd records the call if a gradient may be needed."""
+        import torch
+
+        if torch.is_grad_enabled():
+            names = dict.fromkeys(["q", "k", "v", *self.score_parameters()])
+            wanted = tuple([name for name in names if getattr(self.arguments[name], "requires_grad", False)])
+            if wanted:
+                from attnc._autograd import track
+
+                return track(self, wanted)[: 2 if with_lse else 1]
+        return self.launch(self.recipe(), with_lse)
+
+    def launch(self, recipe: Recipe, with_lse: bool) -> tuple[Tensor, ...]:
         import torch
 
         q, shape = self._q, self._out_shape
-        results = {"out": q.new_empty_strided(shape, _dense_strides(shape, q.stride()))}
+        results = {"out": new_dense(q, shape)}
         if with_lse:
             results["lse"] = q.new_empty((shape[1], shape[0]) if self.packed else shape[:-1], dtype=torch.float32)
-        kernel = _latest.kernel = _generated_kernel(self._kernel_source(with_lse))
+        kernel = recipe.forward(with_lse, self.heads != self.kv_heads)
+        remember(kernel, recipe, self.deterministic)
         kernel(**self.arguments, **results)
-
-        if torch.is_grad_enabled():
-            tracked = [value for value in self.arguments.values() if getattr(value, "requires_grad", False)]
-            if tracked:
-                from attnc._autograd import forbid_backward
-
-                return forbid_backward(tuple(results.values()), tracked)
         return tuple(results.values())
 
-    def _kernel_source(self, with_lse: bool) -> str:
-        constexprs = f"head_dim={self._head_dim}, value_dim={self._out_shape[-1]}, dtype={self._element}"
-        if not with_lse:
-            constexprs += ", lse=None"
-        if not self.packed:
-            return self.source("attention", constexprs + (", pack_heads=True" if self.heads != self.kv_heads else ""))
-        absent = [f", {name}=None" for name in ("seqused_k", "leftpad_k") if name not in self.arguments]
-        return self.source("attention_varlen", constexprs + "".join(absent))
+    def recipe(self) -> Recipe:
+        functions, keywords = self.source()
+        keywords += f"head_dim={self._head_dim}, value_dim={self._out_shape[-1]}, dtype={self._element}"
+        if "dropout_p" in self.arguments:
+            keywords += ", dropout=True"
+        if self.packed:
+            keywords += "".join([f", {name}=None" for name in ("seqused_k", "leftpad_k") if name not in self.arguments])
+        return Recipe(self.packed, functions, keywords)
 
 
-@functools.lru_cache(maxsize=1024)
-def _dense_strides(shape: tuple[int, ...], model: tuple[int, ...]) -> tuple[int, ...]:
-    """Strides with no gaps. The last axis is innermost, and the others are in the order of the strides `model`."""
-    strides = [1] * len(shape)
-    step = shape[-1]
-    for axis in sorted(range(len(shape) - 1), key=lambda axis: (model[axis] or math.inf, -axis)):
-        strides[axis] = step
-        step *= max(shape[axis], 1)
-    return tuple(strides)
+def _autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Under autocast, converts what torch's own attention would: every float but f64."""
+    import torch
+
+    device_type = "cuda" if tensors[0].is_cuda else "cpu"
+    if not torch.is_autocast_enabled(device_type):
+        return tensors
+    dtype = torch.get_autocast_dtype(device_type)
+    return tuple([x.to(dtype) if x.is_floating_point() and x.dtype != torch.float64 else x for x in tensors])

@@ -1,4 +1,4 @@
-"""The exceptions: one for each status of the C API, and one for tracing."""
+"""The exceptions: one for each status of the C API, and those of tracing and autograd."""
 
 
 class Error(Exception):
@@ -19,6 +19,10 @@ class ArgumentError(Error):
 
 class TraceError(ArgumentError):
     """A Python mask, bias or score function does something that cannot be traced."""
+
+
+class GradientError(Error, RuntimeError):
+    """Autograd asks for a derivative that attnc does not have. Torch's own errors of this kind are RuntimeErrors."""
 
 
 class DeviceError(Error):

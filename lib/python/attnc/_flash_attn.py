@@ -1,7 +1,6 @@
 """The functions of flash-attn 2, with its signatures.
 
-`deterministic` needs no action, as every forward pass is. The `max_seqlen` arguments size flash-attn's launch, and
-attnc has no use for them.
+The `max_seqlen` arguments size flash-attn's launch. Here they size only the third result of `return_attn_probs`.
 """
 
 from __future__ import annotations
@@ -9,7 +8,9 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
-from attnc._call import Call, check_axes
+from attnc._call import Call
+from attnc._checks import check_axes
+from attnc._dropout import dropout_pattern
 from attnc._errors import ArgumentError
 from attnc._variant import FLOATS, Variant
 
@@ -30,12 +31,15 @@ def flash_attn_func(
     deterministic: bool = False,
     return_attn_probs: bool = False,
 ) -> Any:
-    """Attention on [batch, seq, heads, dim] tensors. With `return_attn_probs`, gives (out, lse, None).
+    """Attention on [batch, seq, heads, dim] tensors.
 
     `causal`, `window_size` and `alibi_slopes` measure from the diagonal that ends at the last query and the last key.
+    With `return_attn_probs`, the result is (out, lse, signs). Without dropout `signs` is None. With it, `signs` is
+    [batch, heads, queries, keys], and holds 1 where dropout keeps a pair and -1 where it does not.
     """
     call = Call.from_bshd(q, k, v)
-    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+    _add_variant(call, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    return _run(call, dropout_p, deterministic, return_attn_probs, (q.shape[1], k.shape[1]))
 
 
 def flash_attn_kvpacked_func(
@@ -53,7 +57,8 @@ def flash_attn_kvpacked_func(
     """`flash_attn_func` with `kv` of [batch, seq, 2, heads, dim]."""
     k, v = _unpack("kv", kv, ("batch", "seq", "2", "heads", "dim"))
     call = Call.from_bshd(q, k, v, ("q", "kv", "kv"))
-    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+    _add_variant(call, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    return _run(call, dropout_p, deterministic, return_attn_probs, (q.shape[1], k.shape[1]))
 
 
 def flash_attn_qkvpacked_func(
@@ -70,7 +75,8 @@ def flash_attn_qkvpacked_func(
     """`flash_attn_func` with `qkv` of [batch, seq, 3, heads, dim]."""
     q, k, v = _unpack("qkv", qkv, ("batch", "seq", "3", "heads", "dim"))
     call = Call.from_bshd(q, k, v, ("qkv", "qkv", "qkv"))
-    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+    _add_variant(call, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    return _run(call, dropout_p, deterministic, return_attn_probs, (q.shape[1], k.shape[1]))
 
 
 def flash_attn_varlen_func(
@@ -99,7 +105,8 @@ def flash_attn_varlen_func(
         raise ArgumentError("argument 'block_table' is not supported yet: attnc has no paged cache")
     call = Call(q, k, v, (cu_seqlens_q, cu_seqlens_k))
     call.limit_keys(seqused_k, leftpad_k)
-    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+    _add_variant(call, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    return _run(call, dropout_p, deterministic, return_attn_probs, (max_seqlen_q, max_seqlen_k))
 
 
 def flash_attn_varlen_kvpacked_func(
@@ -125,7 +132,8 @@ def flash_attn_varlen_kvpacked_func(
     k, v = _unpack("kv", kv, ("tokens", "2", "heads", "dim"))
     call = Call(q, k, v, (cu_seqlens_q, cu_seqlens_k), ("q", "kv", "kv"))
     call.limit_keys(seqused_k, leftpad_k)
-    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+    _add_variant(call, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    return _run(call, dropout_p, deterministic, return_attn_probs, (max_seqlen_q, max_seqlen_k))
 
 
 def flash_attn_varlen_qkvpacked_func(
@@ -150,7 +158,8 @@ def flash_attn_varlen_qkvpacked_func(
     Variant(q.device).check_tensor("cu_seqlens", cu_seqlens, ("al.i32",))
     call = Call(q, k, v, (cu_seqlens, cu_seqlens), ("qkv", "qkv", "qkv"))
     call.limit_keys(seqused_k, leftpad_k)
-    return _run(call, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, return_attn_probs)
+    _add_variant(call, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    return _run(call, dropout_p, deterministic, return_attn_probs, (max_seqlen, max_seqlen))
 
 
 def _unpack(name: str, packed: Tensor, axes: tuple[str, ...]) -> tuple[Tensor, ...]:
@@ -160,18 +169,27 @@ def _unpack(name: str, packed: Tensor, axes: tuple[str, ...]) -> tuple[Tensor, .
     return packed.unbind(-3)
 
 
-def _run(
+def _run(call: Call, dropout_p: float, deterministic: bool, return_attn_probs: bool, longest: tuple[int, int]) -> Any:
+    call.set_deterministic(deterministic)
+    seed = call.add_dropout("dropout_p", dropout_p)
+    out, *lse = call.run(return_attn_probs)
+    out = out if call.packed else out.transpose(1, 2)
+    if not return_attn_probs:
+        return out
+    if seed is None:
+        return out, *lse, None
+    kept = dropout_pattern((call.batch, call.heads, *longest), dropout_p, call.device, seed=seed)
+    return out, *lse, kept.to(out.dtype).mul_(2).sub_(1)
+
+
+def _add_variant(
     call: Call,
-    dropout_p: float,
     softmax_scale: float | None,
     causal: bool,
     window_size: tuple[int, int],
     softcap: float,
     alibi_slopes: Tensor | None,
-    return_attn_probs: bool,
-) -> Any:
-    if dropout_p != 0:
-        raise ArgumentError(f"argument 'dropout_p' is {dropout_p}, but attnc has no dropout yet")
+) -> None:
     if causal not in (False, True):
         raise ArgumentError(f"argument 'causal' must be a bool, not {causal!r}")
     try:
@@ -184,10 +202,6 @@ def _run(
         _add_alibi(call, alibi_slopes, causal)
     call.add_causal(causal)
     call.add_window(left if left >= 0 else None, right if right >= 0 and not causal else None)
-    out, *lse = call.run(return_attn_probs)
-    out = out if call.packed else out.transpose(1, 2)
-    # flash-attn's third result holds the probabilities only under dropout.
-    return (out, *lse, None) if return_attn_probs else out
 
 
 def _add_alibi(call: Call, slopes: Tensor, causal: bool) -> None:

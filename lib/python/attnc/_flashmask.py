@@ -7,6 +7,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from attnc._call import Call
+from attnc._dlpack import is_tensor
 from attnc._errors import ArgumentError
 from attnc._score_tensors import add_block_mask
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _BLOCK_SIZE = 128
+# Odd, so that no two offsets give one seed, and large, so that nearby pairs of seed and offset do not either.
+_OFFSET_STRIDE = 0x61C8864680B583EB
 
 # The rows that see a key, by `causal` and the number of the key's indices.
 _VISIBLE = {
@@ -42,6 +45,7 @@ def flashmask_attention(
     softmax_scale: float | None = None,
     block_mask: Tensor | None = None,
     learnable_sink: Tensor | None = None,
+    deterministic: bool = False,
 ) -> Any:
     """Attention on [batch, seq, heads, dim] tensors, in which each key is hidden from ranges of rows.
 
@@ -52,17 +56,11 @@ def flashmask_attention(
         n = 2:          i >= r[0] or i < r[1]
         n = 4:          r[0] <= i < r[1] or r[2] <= i < r[3]
 
-    With `return_softmax_lse`, the result is (out, lse). `name` labels an operation in Paddle, and has no effect.
+    The output is followed by the LSE if `return_softmax_lse`, and then by int64 [seed, offset] if `return_seed_offset`.
+    Given as `fixed_seed_offset`, that pair repeats the call's dropout. `name` is Paddle's label, and has no effect.
     """
-    dropout_arguments = {
-        "dropout": dropout != 0 and training,
-        "return_seed_offset": return_seed_offset,
-        "fixed_seed_offset": fixed_seed_offset is not None,
-        "rng_name": rng_name,
-    }
-    for argument, given in dropout_arguments.items():
-        if given:
-            raise ArgumentError(f"argument '{argument}' is not supported yet: attnc has no dropout")
+    if rng_name:
+        raise ArgumentError("argument 'rng_name' is not supported: torch has no named generators")
     if causal not in (False, True):
         raise ArgumentError(f"argument 'causal' must be a bool, not {causal!r}")
     if window_size is not None and startend_row_indices is not None:
@@ -79,8 +77,28 @@ def flashmask_attention(
     if block_mask is not None:
         add_block_mask(call, block_mask, _BLOCK_SIZE)
     call.add_sinks("learnable_sink", learnable_sink)
-    out, *lse = call.run(return_softmax_lse)
-    return (out.transpose(1, 2), *lse) if return_softmax_lse else out.transpose(1, 2)
+    call.set_deterministic(deterministic)
+    fixed_seed = None if fixed_seed_offset is None else _to_seed(call, fixed_seed_offset)
+    seed = call.add_dropout("dropout", dropout if training else 0.0, fixed_seed)
+    out, *others = call.run(return_softmax_lse)
+    if return_seed_offset:
+        others.append(_to_seed_offset(call, seed))
+    return (out.transpose(1, 2), *others) if others else out.transpose(1, 2)
+
+
+def _to_seed(call: Call, pair: Tensor) -> Tensor:
+    if not is_tensor(pair) or str(pair.dtype) != "torch.int64" or pair.shape != (2,):
+        raise ArgumentError("argument 'fixed_seed_offset' must be an int64 tensor of [seed, offset]")
+    return (pair[:1] + pair[1:] * _OFFSET_STRIDE).to(call.device)
+
+
+def _to_seed_offset(call: Call, seed: Tensor | None) -> Tensor:
+    import torch
+
+    pair = torch.zeros(2, dtype=torch.int64, device=call.device)
+    if seed is not None:
+        pair[:1] = seed
+    return pair
 
 
 def _window(window_size: Any) -> tuple[int, int]:

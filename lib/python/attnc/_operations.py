@@ -249,6 +249,13 @@ def _relu(body: Body, x: Scalar, inplace: object = None) -> Scalar:
     return _maximum(body, x, _ZERO)
 
 
+def _detach(body: Body, x: Scalar) -> Scalar:
+    """No gradient passes through an integer."""
+    if x.kind != FLOAT or x.number is not None:
+        return x
+    return Scalar(body.assign(f"al.bitcast(al.bitcast({x.text}, al.i32), al.f32)"), FLOAT)
+
+
 def _unchanged(body: Body, x: Scalar) -> Scalar:
     return x
 
@@ -327,6 +334,7 @@ _BY_NAMES: dict[str, Operation] = {
     "new_ones": functools.partial(_new_full, fill_value=_ONE),
     "new_zeros": functools.partial(_new_full, fill_value=_ZERO),
     "new_tensor": lambda body, like, data, **keywords: _full(body, like, data, **keywords),
-    "positive clone contiguous detach": _unchanged,
+    "positive clone contiguous": _unchanged,
+    "detach": _detach,
 }
 OPERATIONS = {name: operation for names, operation in _BY_NAMES.items() for name in names.split()}

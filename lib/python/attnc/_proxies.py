@@ -64,7 +64,7 @@ class Traced:
 
     @property
     def device(self) -> torch.device:
-        return self._body.variant.device
+        return self._body.device
 
     @classmethod
     def __torch_function__(
@@ -165,8 +165,8 @@ def as_scalar(body: Body, value: object) -> Scalar:
         if value.numel() != 1:
             raise _not_scalar(value.shape)
         # Torch lets a 0-d tensor on the host meet tensors on any device. Reading it waits for nothing.
-        if value.is_cpu and body.variant.device.type != "cpu" and not value.requires_grad:
-            return as_scalar(body, value.item())
+        if value.is_cpu and body.device.type != "cpu":
+            return as_scalar(body, value.to(body.device) if value.requires_grad else value.item())
         return _load(body, value, [literal(0)] * value.ndim)
     if isinstance(value, numbers.Real):
         return as_scalar(body, float(value))
@@ -283,8 +283,8 @@ def _load(body: Body, tensor: torch.Tensor, indices: Sequence[Scalar]) -> Scalar
     element = TYPES.get(str(tensor.dtype))
     if element is None:
         raise TraceError(f"a captured tensor has type {tensor.dtype}, which attnc lacks")
-    if tensor.device != body.variant.device:
-        raise TraceError(f"a captured tensor is on {tensor.device}, but the queries are on {body.variant.device}")
+    if tensor.device != body.device:
+        raise TraceError(f"a captured tensor is on {tensor.device}, but the queries are on {body.device}")
     name = body.capture_tensor(tensor, element)
     # Torch counts a negative index from the end, and the language does not.
     entries = [

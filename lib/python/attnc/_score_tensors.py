@@ -59,7 +59,10 @@ def _load(call: Call, body: Body, name: str, tensor: Tensor, element: str, block
 
     strides = (0,) * missing + tensor.stride()
     shape = given
-    if 0 in strides:
+    if _needs_gradient(tensor):
+        # Elements that share an address still have a gradient each.
+        tensor = tensor[(None,) * missing] if missing else tensor
+    elif 0 in strides:
         shape = tuple([size if stride else min(size, 1) for size, stride in zip(given, strides, strict=True)])
         tensor = tensor.as_strided(shape, strides)
     row, column = (
@@ -69,6 +72,12 @@ def _load(call: Call, body: Body, name: str, tensor: Tensor, element: str, block
     size = name.upper()
     body.declare(f"{name}_tensor", f"{element}[{size}_B, {size}_H, {size}_M, {size}_N]", tensor)
     return f"{name}_tensor[b % {size}_B, {call.shared_head(body, f'{size}_H')}, {row}, {column}]"
+
+
+def _needs_gradient(tensor: Tensor) -> bool:
+    import torch
+
+    return tensor.requires_grad and torch.is_grad_enabled()
 
 
 def _broadcasts(call: Call, shape: tuple[int, ...], lengths: list[int | None]) -> bool:

@@ -30,10 +30,11 @@ class Body:
     """One function of the language. `role` is the keyword by which the library's kernels take it."""
 
     def __init__(self, variant: Variant, role: str) -> None:
-        self.variant = variant
+        # Holding the variant itself would close a cycle, which would keep the call's tensors until a collection.
+        self.device, self._arguments = variant.device, variant.arguments
         self.role = role
         self.terms: list[str] = []
-        self._parameters = {"positions": _POSITIONS[role]}
+        self.parameters: dict[str, str] = {}
         self._lines: list[str] = []
         # By id. Holding the tensor keeps a temporary's id from being used again.
         self._captured: dict[int, tuple[str, torch.Tensor]] = {}
@@ -49,17 +50,17 @@ class Body:
 
     def declare(self, name: str, annotation: str, value: object) -> str:
         """Adds a parameter, which the compiler lifts into the kernel."""
-        self._parameters[name] = f"{name}: {annotation}"
-        self.variant.arguments[name] = value
+        self.parameters[name] = f"{name}: {annotation}"
+        self._arguments[name] = value
         return name
 
     def capture_number(self, element: str, value: float) -> str:
-        return self.declare(f"{self.role}_{len(self._parameters)}", element, value)
+        return self.declare(f"{self.role}_{len(self.parameters) + 1}", element, value)
 
     def capture_tensor(self, tensor: torch.Tensor, element: str) -> str:
         """The size of axis `n` is named after the tensor: `mask_1` has `MASK_1_n`. A 0-d tensor becomes a vector."""
         if id(tensor) not in self._captured:
-            name = f"{self.role}_{len(self._parameters)}"
+            name = f"{self.role}_{len(self.parameters) + 1}"
             self._captured[id(tensor)] = name, tensor
             sizes = ", ".join([f"{name.upper()}_{axis}" for axis in range(tensor.ndim)]) or "1"
             self.declare(name, f"{element}[{sizes}]", tensor if tensor.ndim else tensor.unsqueeze(0))
@@ -67,7 +68,8 @@ class Body:
 
     def source(self) -> str:
         result = _JOINERS[self.role].join(self.terms) if self.role in _JOINERS else self.terms[-1]
-        header = f"@al.function\ndef variant_{self.role}({', '.join(self._parameters.values())}):\n"
+        parameters = ", ".join([_POSITIONS[self.role], *self.parameters.values()])
+        header = f"@al.function\ndef variant_{self.role}({parameters}):\n"
         return f"{header}{''.join(self._lines)}    return {result}\n\n"
 
 
@@ -96,11 +98,11 @@ class Variant:
             raise ArgumentError(f"argument '{name}' is on {tensor.device}, but the queries are on {self.device}")
         return element
 
-    def source(self, kernel: str, constexprs: str) -> str:
-        """A file whose kernel `variant` specialises the library's `kernel`."""
+    def score_parameters(self) -> list[str]:
+        """The arguments through which a gradient can flow: those of every function but the mask."""
+        return [name for role, body in self._bodies.items() if role != "mask" for name in body.parameters]
+
+    def source(self) -> tuple[str, str]:
+        """The definitions of the functions, and the keywords that hand them to a kernel of the library."""
         functions = "".join([body.source() for body in self._bodies.values()])
-        keywords = "".join([f"{role}=variant_{role}, " for role in self._bodies])
-        return (
-            f"import attnc.language as al\nfrom attnc.library import {kernel}, causal, causal_top_left\n\n"
-            f"{functions}variant = {kernel}({keywords}{constexprs})\n"
-        )
+        return functions, "".join([f"{role}=variant_{role}, " for role in self._bodies])

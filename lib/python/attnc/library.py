@@ -9,12 +9,25 @@ from attnc._instance import Instances
 from attnc._kernel import Kernel
 from attnc._program import Function, Program
 
-__all__ = ["attention", "attention_varlen", "causal", "causal_top_left", "everything", "head_sinks"]
+__all__ = [
+    "attention",
+    "attention_backward",
+    "attention_varlen",
+    "attention_varlen_backward",
+    "causal",
+    "causal_top_left",
+    "dropout_pattern",
+    "everything",
+    "head_sinks",
+]
 
 _program = Program("<library>", f"import attnc.language as al\nfrom attnc.library import {', '.join(__all__)}\n")
 
 attention = Kernel(Instances(_program, "attention"))
+attention_backward = Kernel(Instances(_program, "attention_backward"))
 attention_varlen = Kernel(Instances(_program, "attention_varlen"))
+attention_varlen_backward = Kernel(Instances(_program, "attention_varlen_backward"))
+dropout_pattern = Kernel(Instances(_program, "dropout_pattern"))
 causal = Function(_program, "causal")
 causal_top_left = Function(_program, "causal_top_left")
 everything = Function(_program, "everything")

@@ -1,0 +1,30 @@
+"""Checks of single arguments, whose messages name the argument."""
+
+import math
+import numbers
+
+from attnc._dlpack import is_tensor
+from attnc._errors import ArgumentError
+
+
+def check_axes(name: str, tensor: object, axes: tuple[str, ...]) -> None:
+    if not is_tensor(tensor):
+        raise ArgumentError(f"argument '{name}' must be a torch tensor, not {type(tensor).__name__}")
+    if tensor.is_nested:
+        raise ArgumentError(f"argument '{name}' is a nested tensor; pass its values and offsets as packed sequences")
+    if tensor.ndim != len(axes):
+        raise ArgumentError(f"argument '{name}' has shape {list(tensor.shape)}, but must be [{', '.join(axes)}]")
+
+
+def check_real(name: str, value: object) -> float:
+    if not isinstance(value, (float, int, numbers.Real)) or not math.isfinite(value):
+        found = type(value).__name__ if is_tensor(value) else repr(value)
+        raise ArgumentError(f"argument '{name}' must be a finite number, not {found}")
+    return float(value)
+
+
+def check_probability(name: str, value: object) -> float:
+    probability = check_real(name, value)
+    if not 0 <= probability <= 1:
+        raise ArgumentError(f"argument '{name}' must be from 0 to 1, but is {probability}")
+    return probability

@@ -1,0 +1,33 @@
+"""How the tensors that attnc allocates lie in memory."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_TMA_ALIGNMENT_BYTES = 16
+
+
+def new_dense(model: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """An uninitialised tensor with no gaps. The last axis is innermost, and the others are in the order of `model`."""
+    return model.new_empty_strided(shape, _dense_strides(shape, model.stride()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense_strides(shape: tuple[int, ...], model: tuple[int, ...]) -> tuple[int, ...]:
+    strides = [1] * len(shape)
+    step = shape[-1]
+    for axis in sorted(range(len(shape) - 1), key=lambda axis: (model[axis] or math.inf, -axis)):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)
+
+
+def suits_tma(tensor: Tensor) -> bool:
+    """Whether a tensor map can describe it. If not, a copy costs far less than a kernel's ordinary loads would."""
+    *outer, last = tensor.stride()
+    return last == 1 and math.gcd(tensor.data_ptr(), math.gcd(*outer) * tensor.itemsize) % _TMA_ALIGNMENT_BYTES == 0
