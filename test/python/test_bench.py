@@ -2,20 +2,25 @@
 
 import dataclasses
 import json
+import time
 
 import pytest
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.attention.flex_attention import flex_attention
+from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel
 
+import attnc
 import dense_suite
 import examples_suite
+import peers
 import plain
 import scaling_suite
+import training_suite
 import variants_suite
+from bounds import gradient_bound
 from candidates import parse_candidate
-from measurement import measure
+from measurement import gpu_timer, measure
 from options import parse_options
+from passes import backward_pass
 from rows import Contender, Problem, Row
 from runner import run
 from sources import ROOT, run_python
@@ -33,6 +38,17 @@ def run_on_cpu(rows, *argv):
     return run(dataclasses.replace(parse_options(argv), rows=rows), "cpu", "Test Card", lambda call: 2.0)
 
 
+@pytest.fixture
+def peers_on_cpu(monkeypatch):
+    """FlexAttention runs unfused, and torch's plain formula stands in for the back ends that need a GPU."""
+    monkeypatch.setattr(peers, "compiled_flex", lambda: flex_attention.flex_attention)
+    monkeypatch.setattr(flex_attention, "_validate_device", lambda *tensors: None)
+    monkeypatch.setattr(peers, "sdpa_kernel", lambda backend: sdpa_kernel(SDPBackend.MATH))
+
+
+UNFUSED_FLEX = pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
+
+
 def test_workloads():
     workloads = load_workloads("dense")
     assert len(set(workloads)) == 21
@@ -44,6 +60,10 @@ def test_flops_count_visible_pairs():
     assert SMALL.flops == 2 * torch.ones(1, 2, 40, 40).tril().sum() * (128 + 128)
     assert dataclasses.replace(SMALL, mask="full").flops == 2 * (2 * 40 * 40) * (128 + 128)
     assert dataclasses.replace(SMALL, mask="full", dim=192, value_dim=128).flops == 2 * (2 * 40 * 40) * (192 + 128)
+
+
+def test_backward_flops():
+    assert dense_suite.row(SMALL, backward=True).build("cpu").flops == 2.5 * SMALL.flops
 
 
 def test_inputs_are_bshd_and_require_gradients():
@@ -60,6 +80,16 @@ def test_row_filters():
     assert labels("--suite", "examples", "--rows", "gemm") == ["gemm 8192"]
     assert len(labels("--suite", "variants")) == 10
     assert labels("--suite", "scaling", "--rows", "128k") == ["window 128k", "documents 128k"]
+    assert len(labels("--backward")) == 20
+    assert labels("--suite", "scaling", "--backward", "--rows", "window,80k") == [
+        "window 80k",
+        "window 80k deterministic",
+    ]
+    assert labels("--suite", "training", "--rows", "with") == [
+        "dropout with",
+        "bias-gradient with",
+        "table-gradient with",
+    ]
 
 
 def test_choice_of_peers():
@@ -123,6 +153,34 @@ def test_one_wrong_element_among_small_values_is_not_timed(fault):
     assert (outcomes["good"].wrong, outcomes["good"].ms) == (False, 1.0)
 
 
+def test_gradient_bound_passes_rounding_and_refuses_a_missing_tile():
+    workload = dataclasses.replace(SMALL, heads=8, seq=512)
+    inputs, variant, d_out = workload.inputs("cpu"), make_variant(workload, "cpu"), workload.random_output("cpu")
+    rounded = backward_pass(peers.sdpa("fa2", workload, inputs), list(inputs.values()), d_out)
+    kept = torch.ones(1, 8, 512, 512, dtype=torch.bool)
+    kept[0, 3, 448:, :16] = False
+    contenders = {"good": rounded, "bad": Contender(lambda: plain.plain_gradients(inputs, variant, d_out, kept=kept))}
+    reference = Contender(lambda: plain.plain_gradients(inputs, variant, d_out))
+    outcomes = measure(contenders, [reference], 1, lambda call: 1.0, gradient_bound)
+    assert (outcomes["good"].error, outcomes["bad"].wrong) == (None, True)
+
+
+@pytest.mark.parametrize("wrong", range(3))
+def test_every_result_is_checked(wrong):
+    results = tuple(torch.zeros(4) if index == wrong else ones() for index in range(3))
+    references = [Contender(lambda: (ones(),) * 3)]
+    assert measure({"only": Contender(lambda: results)}, references, 1, lambda call: 1.0)["only"].wrong
+
+
+def test_slow_call_is_timed_once(monkeypatch):
+    calls = []
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr("triton.testing.do_bench", lambda run, **options: 0.5)
+    assert gpu_timer(10)(lambda: calls.append(time.sleep(0.11))) > 100
+    assert len(calls) == 1
+    assert gpu_timer(10)(lambda: None) == 0.5
+
+
 def test_result_that_goes_wrong_while_timed():
     results = iter([torch.ones(4), torch.zeros(4)])
     outcomes = measure({"only": Contender(lambda: next(results))}, [Contender(lambda: torch.ones(4))], 1, lambda _: 1.0)
@@ -156,10 +214,30 @@ def test_examples_suite(capsys):
 
 
 @pytest.mark.parametrize("shape", [{"heads": 4, "kv_heads": 2}, {"dim": 48, "value_dim": 32}])
-@pytest.mark.parametrize("peers", ["fa2", ""])
-def test_grouped_heads_and_value_size(capsys, shape, peers):
-    assert run_on_cpu([dense_suite.row(dataclasses.replace(SMALL, **shape))], "--peers", peers)
+@pytest.mark.parametrize("names", ["fa2", ""])
+@pytest.mark.parametrize("flags", [(), ("--backward",)])
+def test_grouped_heads_and_value_size(capsys, shape, names, flags):
+    assert run_on_cpu([dense_suite.row(dataclasses.replace(SMALL, **shape), bool(flags))], "--peers", names, *flags)
     assert capsys.readouterr().err == ""
+
+
+def test_dense_backward(capsys):
+    """cuDNN cannot run here, which costs only its own column."""
+    arguments = "--backward", "--try", "deterministic=True", "--try", "mask=None", "--try", "nonsense=1"
+    assert not run_on_cpu([dense_suite.row(SMALL, backward=True)] * 2, *arguments)
+    header, row, _, means, _ = (line.split() for line in capsys.readouterr().out.splitlines()[-5:])
+    assert header[:8] == ["ms", "attnc", "deterministic", "try1", "try2", "try3", "cudnn", "fa2"]
+    assert header[8:] == ["/deterministic", "/cudnn", "/fa2"]
+    assert row[4:] == ["2.000", "0", "0", "0", "WRONG", "-", "-", "0", "1.00", "-", "1.00"]
+    assert means[2:] == ["1.00", "1.00"]
+
+
+def test_backward_times_no_forward_pass(monkeypatch):
+    calls, attention = [], attnc.attention
+    monkeypatch.setattr(attnc, "attention", lambda *given, **named: calls.append(1) or attention(*given, **named))
+    ours = dense_suite.row(SMALL, backward=True).build("cpu").ours
+    assert [len(ours.results()) for _ in range(3)] == [3, 3, 3]
+    assert len(calls) == 1
 
 
 def shrink(workload):
@@ -205,35 +283,52 @@ def test_plain_results_do_not_depend_on_the_chunks(monkeypatch, workload):
     assert plain.count_pairs(workload, variant, "cpu") == kept.expand(workload.batch, 2, 128, 128).sum()
 
 
-@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
-def test_variants_suite(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr(variants_suite, "compiled_flex", lambda: flex_attention)
-    monkeypatch.setattr(variants_suite, "sdpa_kernel", lambda backend: sdpa_kernel(SDPBackend.MATH))
-    rows = [variants_suite.row(workload) for workload in VARIANTS]
-    passed = run_on_cpu(rows, "--suite", "variants", "--json", str(tmp_path / "results.json"))
+@UNFUSED_FLEX
+@pytest.mark.parametrize("flags", [(), ("--backward",)])
+def test_variants_suite(peers_on_cpu, tmp_path, capsys, flags):
+    rows = [variants_suite.row(workload, bool(flags)) for workload in VARIANTS]
+    passed = run_on_cpu(rows, "--suite", "variants", "--json", str(tmp_path / "results.json"), *flags)
     output = capsys.readouterr()
     assert (passed, output.err) == (True, "")
     assert output.out.splitlines()[-1].split()[-2:] == ["10", "9"]
     assert json.loads((tmp_path / "results.json").read_text())["geometric_means"] == {"flex": 1.0, "cudnn": 1.0}
 
 
-def test_scaling_suite(monkeypatch, capsys):
-    usage = {"requested_bytes.all.current": 1000, "requested_bytes.all.peak": 1000 + 2 * 2 * 300 * 16 * 2 + 77}
+@UNFUSED_FLEX
+@pytest.mark.parametrize("flags", [("--no-peers",), ("--backward",), ("--rounds", "1")])
+def test_training_suite(peers_on_cpu, capsys, flags):
+    workloads = [dataclasses.replace(shrink(each), batch=2) for each in load_workloads("training")]
+    rows = [training_suite.row(workload, "--backward" in flags) for workload in workloads]
+    passed = run_on_cpu(rows, "--suite", "training", *flags)
+    output = capsys.readouterr()
+    assert (passed, output.err) == (True, "")
+    assert output.out.count("2.000") == (6 if "--no-peers" in flags else 2 * (3 + 4 + 2))
+
+
+@pytest.mark.parametrize(("flags", "results"), [((), 1), (("--backward",), 3)])
+def test_scaling_suite(monkeypatch, capsys, flags, results):
+    peak = 1000 + results * 2 * 2 * 300 * 16 * 2 + 77
+    usage = {"requested_bytes.all.current": 1000, "requested_bytes.all.peak": peak}
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: None)
     monkeypatch.setattr(torch.cuda, "memory_stats", lambda: usage)
-    workloads = [dataclasses.replace(shrink(each), seq=300) for each in load_workloads("scaling")[::3]]
-    assert run_on_cpu([scaling_suite.row(workload) for workload in workloads], "--suite", "scaling")
+    workloads = [dataclasses.replace(shrink(each), seq=300) for each in load_workloads("scaling", bool(flags))]
+    rows = [scaling_suite.row(workload, bool(flags)) for workload in (workloads[2], workloads[-1])]
+    assert run_on_cpu(rows, "--suite", "scaling", *flags)
     header, window, documents = (line.split() for line in capsys.readouterr().out.splitlines()[-3:])
     assert header == ["ms", "TFLOP/s", "ps/pair", "bytes"]
     assert float(window[-2]) == pytest.approx(2e9 / (4 * (19 * 300 - 18 * 19 // 2)))
     assert window[-1] == documents[-1] == "77"
 
 
-def test_try_is_refused_where_it_would_do_nothing(capsys):
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["variants", "--try", "BN=64"], "--try is for"), (["examples", "--backward"], "no backward")],
+)
+def test_option_is_refused_where_it_would_do_nothing(capsys, arguments, message):
     with pytest.raises(SystemExit, match="2"):
-        parse_options(["--suite", "variants", "--try", "BN=64"])
-    assert "--try is for" in capsys.readouterr().err
+        parse_options(["--suite", *arguments])
+    assert message in capsys.readouterr().err
 
 
 def fail(*arguments):
@@ -246,8 +341,8 @@ def ones():
 
 def test_failing_peer_is_replaced_as_the_reference(capsys):
     def row(ours):
-        peers = {"cudnn": Contender(ones), "fa2": Contender(fail)}
-        return Row(("row",), lambda device: Problem(1, Contender(ours), Contender(ones), peers, "fa2"))
+        others = {"cudnn": Contender(ones), "fa2": Contender(fail)}
+        return Row(("row",), lambda device: Problem(1, Contender(ours), Contender(ones), others, "fa2"))
 
     assert run_on_cpu([row(ones)])
     assert "fa2: AssertionError: broken" in capsys.readouterr().err
@@ -267,8 +362,8 @@ def test_row_that_cannot_be_built_fails_alone(capsys):
 
 def test_geometric_mean(capsys):
     def row(peer_ms):
-        peers = {"fa2": Contender(lambda: torch.tensor([peer_ms]))}
-        return Row(("row",), lambda device: Problem(1, Contender(lambda: torch.ones(1)), peers=peers))
+        others = {"fa2": Contender(lambda: torch.tensor([peer_ms]))}
+        return Row(("row",), lambda device: Problem(1, Contender(lambda: torch.ones(1)), peers=others))
 
     options = dataclasses.replace(parse_options([]), rows=[row(2.0), row(8.0)])
     assert run(options, "cpu", "Test Card", lambda call: call().item())

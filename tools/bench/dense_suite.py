@@ -1,52 +1,85 @@
 """The library's attention beside torch's cuDNN and FlashAttention-2 back ends."""
 
+import functools
 from collections.abc import Mapping
 from functools import partial
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
+from torch import Tensor
 
 import attnc
-from plain import plain_attention
+from bounds import gradient_bound
+from candidates import Candidate
+from passes import backward_pass
+from peers import sdpa
+from plain import plain_attention, plain_gradients
 from rows import Contender, Launch, Problem, Row
 from variants import make_variant
 from workloads import Workload, load_workloads
 
 PEERS = ("cudnn", "fa2")
-_BACKENDS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "fa2": SDPBackend.FLASH_ATTENTION}
+BACKWARD_VARIATIONS = ("deterministic",)
 
 
-def rows() -> list[Row]:
-    return [row(workload) for workload in load_workloads("dense")]
+def rows(backward: bool) -> list[Row]:
+    return [row(workload, backward) for workload in load_workloads("dense", backward)]
 
 
-def row(workload: Workload) -> Row:
-    return Row(workload.tags, partial(_build, workload))
+def row(workload: Workload, backward: bool = False) -> Row:
+    return Row(workload.tags, partial(_build_backward if backward else _build, workload))
 
 
-def library_kernel(workload: Workload) -> attnc.Kernel:
+def library_kernel(workload: Workload, kernel: attnc.Kernel = attnc.library.attention) -> attnc.Kernel:
     mask = attnc.library.causal if workload.mask == "causal" else None
-    return attnc.library.attention.specialize(
-        head_dim=workload.dim, value_dim=workload.value_dim or workload.dim, mask=mask
-    )
+    return kernel.specialize(head_dim=workload.dim, value_dim=workload.value_dim or workload.dim, mask=mask)
 
 
-def sdpa(peer: str, workload: Workload, inputs: Mapping[str, torch.Tensor]) -> Contender:
-    q, k, v = inputs["q"], inputs["k"], inputs["v"]
-    is_causal, is_grouped = workload.mask == "causal", q.shape[1] != k.shape[1]
-    run = partial(scaled_dot_product_attention, q, k, v, is_causal=is_causal, enable_gqa=is_grouped)
-    return Contender(run, partial(sdpa_kernel, _BACKENDS[peer]))
+def _peers(workload: Workload, inputs: Mapping[str, Tensor]) -> dict[str, Contender]:
+    # FlashAttention-2 has one head size for keys and values.
+    return {peer: sdpa(peer, workload, inputs) for peer in PEERS if peer != "fa2" or workload.value_dim is None}
 
 
 def _build(workload: Workload, device: str) -> Problem:
     inputs = workload.inputs(device)
-    # FlashAttention-2 has one head size for keys and values.
-    peers = {peer: sdpa(peer, workload, inputs) for peer in PEERS if peer != "fa2" or workload.value_dim is None}
     # The peers write the LSE for their backward pass, so attnc writes it too.
     lse = torch.empty(workload.batch, workload.heads, workload.seq, device=device)
-    launch = Launch(
-        library_kernel(workload), {**inputs, "lse": lse}, "out", workload.random(device, workload.value_dim)
-    )
+    launch = Launch(library_kernel(workload), {**inputs, "lse": lse}, "out", workload.random_output(device))
     reference = Contender(partial(plain_attention, inputs, make_variant(workload, device)))
-    return Problem(workload.flops, launch, reference, peers, reference_peer="fa2")
+    peers = _peers(workload, inputs)
+    return Problem(workload.flops, launch.contender(), reference, peers, "fa2", tried=launch.tried)
+
+
+def _build_backward(workload: Workload, device: str) -> Problem:
+    inputs, d_out = workload.inputs(device), workload.random_output(device)
+    q, k, v = inputs.values()
+    backward = partial(backward_pass, inputs=(q, k, v), d_out=d_out)
+    attention = partial(attnc.attention, q, k, v, causal=workload.mask == "causal")
+    return Problem(
+        workload.pairs * workload.backward_flops_per_pair,
+        backward(Contender(attention)),
+        Contender(partial(plain_gradients, inputs, make_variant(workload, device), d_out)),
+        {name: backward(peer) for name, peer in _peers(workload, inputs).items()},
+        reference_peer="fa2",
+        bound=gradient_bound,
+        variations={"deterministic": backward(Contender(partial(attention, deterministic=True)))},
+        tried=partial(_launch_backward, workload, inputs, d_out),
+    )
+
+
+def _launch_backward(
+    workload: Workload, inputs: Mapping[str, Tensor], d_out: Tensor, candidate: Candidate
+) -> Contender:
+    kernel = candidate.apply(library_kernel(workload, attnc.library.attention_backward))
+    gradients = {f"d_{name}": torch.full_like(tensor, torch.nan) for name, tensor in inputs.items()}
+
+    @functools.cache
+    def forward() -> dict[str, Tensor]:
+        q, k, v = inputs.values()
+        out, lse = attnc.attention(q, k, v, causal=workload.mask == "causal", return_lse=True)
+        return {"out": out, "lse": lse}
+
+    def run() -> tuple[Tensor, ...]:
+        kernel(**inputs, **forward(), d_out=d_out, **gradients)
+        return tuple(gradients.values())
+
+    return Contender(run)

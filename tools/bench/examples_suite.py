@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 
 import attnc
-from dense_suite import library_kernel, sdpa
+from dense_suite import library_kernel
+from peers import sdpa
 from rows import Contender, Launch, Problem, Row
 from workloads import Workload
 
@@ -16,7 +17,9 @@ _ROTARY_DIM = 64
 _LINEAR_CHUNK = 128
 
 
-def rows() -> list[Row]:
+def rows(backward: bool) -> list[Row]:
+    if backward:
+        raise ValueError("the examples have no backward pass")
     causal = partial(Workload, heads=16, dim=128, mask="causal")
     return [
         forward(causal("forward", batch=4, seq=4096)),
@@ -33,8 +36,8 @@ def forward(workload: Workload) -> Row:
     def build(device: str) -> Problem:
         inputs = workload.inputs(device)
         launch = _launch(_example("forward").forward, inputs)
-        peers = {"library": launch.contender(library_kernel(workload))}
-        return Problem(workload.flops, launch, sdpa("fa2", workload, inputs), peers)
+        library = launch.contender(library_kernel(workload))
+        return _problem(workload.flops, launch, sdpa("fa2", workload, inputs), library=library)
 
     return Row(workload.tags, build)
 
@@ -43,14 +46,14 @@ def gemm(size: int) -> Row:
     def build(device: str) -> Problem:
         a, b = torch.randn(2, size, size, dtype=torch.bfloat16, device=device)
         cublas = Contender(partial(torch.matmul, a, b))
-        return Problem(2 * size**3, Launch(_example("gemm").gemm, {"a": a, "b": b}, "c", a), cublas, {"cublas": cublas})
+        return _problem(2 * size**3, Launch(_example("gemm").gemm, {"a": a, "b": b}, "c", a), cublas, cublas=cublas)
 
     return Row(("gemm", str(size)), build)
 
 
 def sigmoid(workload: Workload) -> Row:
     def build(device: str) -> Problem:
-        return Problem(workload.flops, _launch(_example("sigmoid").sigmoid_attention, workload.inputs(device)))
+        return _problem(workload.flops, _launch(_example("sigmoid").sigmoid_attention, workload.inputs(device)))
 
     return Row(workload.tags, build)
 
@@ -60,7 +63,7 @@ def latent(workload: Workload) -> Row:
         q_rope = workload.random(device, _ROTARY_DIM)
         k_rope = workload.random(device, _ROTARY_DIM)[:, 0].contiguous()
         launch = _launch(_example("latent").latent, {**workload.inputs(device), "q_rope": q_rope, "k_rope": k_rope})
-        return Problem(workload.flops + 2 * workload.pairs * _ROTARY_DIM, launch)
+        return _problem(workload.flops + 2 * workload.pairs * _ROTARY_DIM, launch)
 
     return Row(workload.tags, build)
 
@@ -70,7 +73,7 @@ def linear(workload: Workload) -> Row:
         # Each token attends within its chunk, and reads and updates a state of dim x dim.
         tokens = workload.batch * workload.heads * workload.seq
         flops = tokens * workload.dim * (2 * (_LINEAR_CHUNK + 1) + 4 * workload.dim)
-        return Problem(flops, _launch(_example("linear").linear_attention, workload.inputs(device)))
+        return _problem(flops, _launch(_example("linear").linear_attention, workload.inputs(device)))
 
     return Row(workload.tags, build)
 
@@ -78,6 +81,10 @@ def linear(workload: Workload) -> Row:
 @functools.cache
 def _example(name: str) -> attnc.Module:
     return attnc.load(Path(__file__).resolve().parents[2] / "examples" / f"{name}.attn")
+
+
+def _problem(flops: int, launch: Launch, reference: Contender | None = None, **peers: Contender) -> Problem:
+    return Problem(flops, launch.contender(), reference, peers, tried=launch.tried)
 
 
 def _launch(kernel: attnc.Kernel, inputs: dict[str, torch.Tensor]) -> Launch:

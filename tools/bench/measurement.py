@@ -1,18 +1,23 @@
 """Checks and times the contenders of one row."""
 
 import contextlib
+import itertools
 import random
 import statistics
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import torch
 
-from rows import Contender
+from bounds import Bound, output_bound
+from rows import Contender, Results
 
 # Gives the milliseconds that one call takes.
 Timer = Callable[[Callable[[], object]], float]
+
+_SLOW_MS = 100.0
 
 
 @dataclass
@@ -37,21 +42,35 @@ class Outcome:
 
 
 def gpu_timer(rep_ms: float) -> Timer:
-    """Triton's do_bench, which clears L2 before each call."""
+    """Triton's do_bench, which clears L2 before each call. It makes at least eight, so a slow call is timed alone."""
     from triton.testing import do_bench
 
-    return lambda run: float(do_bench(run, warmup=rep_ms / 4, rep=rep_ms, return_mode="median"))
+    def timer(run: Callable[[], object]) -> float:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        run()
+        torch.cuda.synchronize()
+        once_ms = (time.perf_counter() - start) * 1e3
+        if once_ms > max(rep_ms, _SLOW_MS):
+            return once_ms
+        return float(do_bench(run, warmup=rep_ms / 4, rep=rep_ms, return_mode="median"))
+
+    return timer
 
 
 def measure(
-    contenders: Mapping[str, Contender], references: Sequence[Contender], rounds: int, timer: Timer
+    contenders: Mapping[str, Contender],
+    references: Sequence[Contender],
+    rounds: int,
+    timer: Timer,
+    bound: Bound = output_bound,
 ) -> dict[str, Outcome]:
     """Times those that run and agree with the first reference that runs. No contender's failure stops another.
 
     What ran just before moves a time by 3%, so each round is shuffled.
     """
-    expected = _first_result(references)
-    outcomes = {name: _check(contender, expected) for name, contender in contenders.items()}
+    expected = _first_results(references)
+    outcomes = {name: _check(contender, expected, bound) for name, contender in contenders.items()}
 
     def sound() -> list[str]:
         return [name for name, outcome in outcomes.items() if outcome.error is None]
@@ -65,48 +84,47 @@ def measure(
                 outcomes[name] = Outcome.failure(error)
     # A kernel that leaves state behind is right on its first launch only.
     for name in sound():
-        if (again := _check(contenders[name], expected)).error is not None:
+        if (again := _check(contenders[name], expected, bound)).error is not None:
             outcomes[name] = again
     return outcomes
 
 
-def _first_result(references: Sequence[Contender]) -> torch.Tensor | None:
+def _first_results(references: Sequence[Contender]) -> Results:
     for reference in references[:-1]:
         with contextlib.suppress(Exception):
-            return reference.result()
-    return references[-1].result() if references else None
+            return reference.results()
+    return references[-1].results() if references else ()
 
 
-def _check(contender: Contender, expected: torch.Tensor | None) -> Outcome:
+def _check(contender: Contender, expected: Results, bound: Bound) -> Outcome:
     try:
-        actual, extra_bytes = _result_and_extra_bytes(contender)
+        actual, extra_bytes = _results_and_extra_bytes(contender)
         if contender.checked_rows is not None:
-            actual = actual[:, :, contender.checked_rows]
-        count = _count_wrong(actual, expected)
+            actual = actual[0][:, :, contender.checked_rows], *actual[1:]
+        pairs = itertools.zip_longest(actual, expected if contender.compared else ())
+        counts = [_count_wrong(result, wanted, bound) for result, wanted in pairs]
     except Exception as error:
         return Outcome.failure(error)
-    if count:
-        return Outcome(error=f"{count} of {actual.numel()} elements are wrong", wrong=True)
+    if any(counts):
+        shares = ", ".join(f"{count} of {result.numel()}" for count, result in zip(counts, actual, strict=True))
+        return Outcome(error=f"{shares} elements are wrong", wrong=True)
     return Outcome(extra_bytes=extra_bytes)
 
 
-def _result_and_extra_bytes(contender: Contender) -> tuple[torch.Tensor, int | None]:
-    """The second is the most GPU memory that the call held at once, apart from its result."""
+def _results_and_extra_bytes(contender: Contender) -> tuple[Results, int | None]:
+    """The second is the most GPU memory that the call held at once, apart from its results."""
     if not torch.cuda.is_available():
-        return contender.result(), None
+        return contender.results(), None
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_stats().get("requested_bytes.all.current", 0)
-    result = contender.result()
+    results = contender.results()
     peak = torch.cuda.memory_stats().get("requested_bytes.all.peak", 0)
-    return result, max(peak - before - result.nbytes, 0)
+    return results, max(peak - before - sum(result.nbytes for result in results), 0)
 
 
-def _count_wrong(actual: torch.Tensor, expected: torch.Tensor | None) -> int:
+def _count_wrong(actual: torch.Tensor, expected: torch.Tensor | None, bound: Bound) -> int:
     """With no reference, only what is not finite counts."""
     if expected is None:
         return int((~actual.isfinite()).sum())
-    # Both sides round to bf16: the result, which costs a share of each element, and the weights, which costs a share
-    # of the row's typical element. A fixed bound would accept zeros at long lengths, where outputs are near 0.01.
     expected = expected.float()
-    bound = expected.abs() / 64 + expected.square().mean(-1, keepdim=True).sqrt() / 20
-    return int((~((actual - expected).abs() <= bound)).sum())
+    return int((~((actual - expected).abs() <= bound(expected))).sum())

@@ -8,11 +8,18 @@ from pathlib import Path
 import dense_suite
 import examples_suite
 import scaling_suite
+import training_suite
 import variants_suite
 from candidates import Candidate, parse_candidate
 from rows import Row, select
 
-_SUITES = {"dense": dense_suite, "variants": variants_suite, "scaling": scaling_suite, "examples": examples_suite}
+_SUITES = {
+    "dense": dense_suite,
+    "variants": variants_suite,
+    "scaling": scaling_suite,
+    "training": training_suite,
+    "examples": examples_suite,
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,11 @@ class Options:
     rounds: int
     rep_ms: float
     json: Path | None
+    backward: bool
+
+    @property
+    def variations(self) -> tuple[str, ...]:
+        return dense_suite.BACKWARD_VARIATIONS if self.backward and self.suite == "dense" else ()
 
 
 def parse_options(argv: Sequence[str]) -> Options:
@@ -40,11 +52,12 @@ def parse_options(argv: Sequence[str]) -> Options:
         if peer not in suite.PEERS:
             parser.error(f"unknown peer '{peer}'; the {given.suite} suite has {', '.join(suite.PEERS) or 'none'}")
     try:
-        rows = select(suite.rows(), given.rows)
+        rows = select(suite.rows(given.backward), given.rows)
         candidates = {f"try{number}": parse_candidate(text) for number, text in enumerate(given.candidates, 1)}
     except ValueError as error:
         parser.error(str(error))
-    return Options(given.suite, rows, list(dict.fromkeys(peers)), candidates, given.rounds, given.rep_ms, given.json)
+    peers = list(dict.fromkeys(peers))
+    return Options(given.suite, rows, peers, candidates, given.rounds, given.rep_ms, given.json, given.backward)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="The exit status is 1 if a result is wrong or attnc's own kernel fails to run.",
     )
     parser.add_argument("--suite", choices=_SUITES, default="dense", help="what to time (default: dense)")
+    parser.add_argument("--backward", action="store_true", help="time the backward pass alone")
     parser.add_argument(
         "--rows",
         action="append",

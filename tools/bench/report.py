@@ -48,17 +48,24 @@ class Table:
     columns: Mapping[str, Callable[[Result], str]]
 
 
-def speed_table(candidates: Sequence[str], peers: Sequence[str]) -> Table:
-    speeds = {name: partial(_speed, name) for name in ("attnc", *candidates, *peers)}
-    ratios = {_ratio_title(peer): partial(_ratio, peer) for peer in peers}
-    return Table("attnc's time in ms, TFLOP/s, and attnc's speed over each peer's", {"ms": _time, **speeds, **ratios})
+def speed_table(variations: Sequence[str], candidates: Sequence[str], peers: Sequence[str]) -> Table:
+    speeds = {name: partial(_speed, name) for name in ("attnc", *variations, *candidates, *peers)}
+    return Table(
+        "attnc's time in ms, TFLOP/s, and attnc's speed over that of the others",
+        {"ms": partial(_time, "attnc"), **speeds, **_ratio_columns([*variations, *peers])},
+    )
+
+
+def time_table(peers: Sequence[str]) -> Table:
+    times = {name: partial(_time, name) for name in ("attnc", *peers)}
+    return Table("times in ms, and attnc's speed over each peer's", {**times, **_ratio_columns(peers)})
 
 
 def scaling_table() -> Table:
     return Table(
-        "attnc's time, its speed, its time for each visible pair, and its peak memory beyond inputs and output",
+        "attnc's time, its speed, its time for each visible pair, and its peak memory beyond inputs and results",
         {
-            "ms": _time,
+            "ms": partial(_time, "attnc"),
             "TFLOP/s": partial(_speed, "attnc"),
             "ps/pair": lambda result: _number(result.picoseconds_per_pair, ".3f"),
             "bytes": lambda result: _number(result.ours.extra_bytes, "d"),
@@ -81,10 +88,10 @@ class Report:
         for name, value in self._setup.items():
             print(f"{name}: {value}")
         print(f"\n{self._table.legend}")
-        _print_line("", list(self._table.columns))
+        self._print_line("", list(self._table.columns))
 
     def add(self, result: Result) -> None:
-        _print_line(result.label, [cell(result) for cell in self._table.columns.values()])
+        self._print_line(result.label, [cell(result) for cell in self._table.columns.values()])
         for name, outcome in result.outcomes.items():
             if outcome.error is not None:
                 print(f"  {name}: {outcome.error}", file=sys.stderr, flush=True)
@@ -96,8 +103,14 @@ class Report:
         if len(self._results) < 2 or not ratios:
             return
         columns = [ratios.get(title) for title in self._table.columns]
-        _print_line("geometric mean", [f"{statistics.geometric_mean(each):.2f}" if each else "" for each in columns])
-        _print_line("rows in the mean", [str(len(each)) if each else "" for each in columns])
+        means = [f"{statistics.geometric_mean(each):.2f}" if each else "" for each in columns]
+        self._print_line("geometric mean", means)
+        self._print_line("rows in the mean", [str(len(each)) if each else "" for each in columns])
+
+    def _print_line(self, label: str, cells: Sequence[str]) -> None:
+        widths = [max(len(title), _CELL_WIDTH - 1) for title in self._table.columns]
+        line = "".join(" " + cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+        print((label.ljust(_LABEL_WIDTH) + line).rstrip(), flush=True)
 
     def _ratios(self) -> dict[str, list[float]]:
         """For each peer that has any, the ratios of the rows on which both it and attnc were timed."""
@@ -132,24 +145,26 @@ class Report:
         )
 
 
-def _print_line(label: str, cells: Sequence[str]) -> None:
-    line = label.ljust(_LABEL_WIDTH) + "".join(" " + cell.rjust(_CELL_WIDTH - 1) for cell in cells)
-    print(line.rstrip(), flush=True)
-
-
 def _number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _time(result: Result) -> str:
-    return _number(result.ours.ms, ".3f")
+def _time(name: str, result: Result) -> str:
+    return _cell(name, result, lambda outcome: _number(outcome.ms, ".3f"))
 
 
 def _speed(name: str, result: Result) -> str:
+    return _cell(name, result, lambda outcome: _number(outcome.tflops(result.flops), ".0f"))
+
+
+def _cell(name: str, result: Result, show: Callable[[Outcome], str]) -> str:
     if name not in result.outcomes:
         return ""
-    outcome = result.outcomes[name]
-    return "WRONG" if outcome.wrong else _number(outcome.tflops(result.flops), ".0f")
+    return "WRONG" if result.outcomes[name].wrong else show(result.outcomes[name])
+
+
+def _ratio_columns(names: Sequence[str]) -> dict[str, Callable[[Result], str]]:
+    return {_ratio_title(name): partial(_ratio, name) for name in names}
 
 
 def _ratio_title(peer: str) -> str:

@@ -7,19 +7,30 @@ from dataclasses import dataclass, field
 import torch
 
 import attnc
+from bounds import Bound, output_bound
+from candidates import Candidate
+
+# An output, or the gradients of q, k, v and perhaps one more tensor.
+Results = tuple[torch.Tensor, ...]
 
 
 @dataclass(frozen=True)
 class Contender:
-    """`run` is timed. `context` is entered outside the timing. `checked_rows` are query positions; None is all."""
+    """`run` is timed, and `context` is entered outside the timing.
 
-    run: Callable[[], torch.Tensor]
+    `checked_rows` are the query positions at which the first result is compared; None is all. Results that are not
+    `compared` need only be finite.
+    """
+
+    run: Callable[[], torch.Tensor | Results]
     context: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     checked_rows: torch.Tensor | None = None
+    compared: bool = True
 
-    def result(self) -> torch.Tensor:
+    def results(self) -> Results:
         with self.context():
-            return self.run().detach()
+            given = self.run()
+        return tuple(each.detach() for each in (given if isinstance(given, tuple) else (given,)))
 
 
 @dataclass(frozen=True)
@@ -31,16 +42,20 @@ class Launch:
     output: str
     output_like: torch.Tensor
 
-    def contender(self, kernel: attnc.Kernel) -> Contender:
+    def contender(self, kernel: attnc.Kernel | None = None) -> Contender:
         """Each has its own output, full of NaN, so that none passes the check with another's result."""
+        launched = kernel or self.kernel
         output = torch.full_like(self.output_like, torch.nan)
         arguments = {**self.arguments, self.output: output}
 
         def run() -> torch.Tensor:
-            kernel(**arguments)
+            launched(**arguments)
             return output
 
         return Contender(run)
+
+    def tried(self, candidate: Candidate) -> Contender:
+        return self.contender(candidate.apply(self.kernel))
 
 
 @dataclass(frozen=True)
@@ -48,14 +63,18 @@ class Problem:
     """A row with its tensors.
 
     Results are compared with that of `reference_peer` if that peer is timed and runs, and else with `reference`.
+    `variations` are further columns of attnc, and `tried` makes the column of a `--try`.
     """
 
     flops: int
-    ours: Launch | Contender
+    ours: Contender
     reference: Contender | None = None
     peers: Mapping[str, Contender] = field(default_factory=dict)
     reference_peer: str | None = None
     pairs: int | None = None
+    bound: Bound = output_bound
+    variations: Mapping[str, Contender] = field(default_factory=dict)
+    tried: Callable[[Candidate], Contender] | None = None
 
 
 @dataclass(frozen=True)

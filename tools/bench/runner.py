@@ -7,8 +7,8 @@ import torch
 import attnc
 from measurement import Timer, measure
 from options import Options
-from report import Report, Result, scaling_table, speed_table
-from rows import Contender, Launch, Problem, Row
+from report import Report, Result, Table, scaling_table, speed_table, time_table
+from rows import Row
 
 
 def run(options: Options, device: str, card: str, timer: Timer) -> bool:
@@ -17,12 +17,12 @@ def run(options: Options, device: str, card: str, timer: Timer) -> bool:
         "card": card,
         "attnc": attnc.version(),
         "torch": torch.__version__,
+        "timed": "backward" if options.backward else "both passes" if options.suite == "training" else "forward",
         "rounds": options.rounds,
         "rep_ms": options.rep_ms,
         **{name: candidate.text for name, candidate in options.candidates.items()},
     }
-    table = scaling_table() if options.suite == "scaling" else speed_table(list(options.candidates), options.peers)
-    report = Report(setup, table, options.peers, options.json)
+    report = Report(setup, _table(options), [*options.variations, *options.peers], options.json)
     report.start()
     passed = True
     for row in options.rows:
@@ -31,11 +31,20 @@ def run(options: Options, device: str, card: str, timer: Timer) -> bool:
         except Exception as error:
             result = Result.failure(row.label, error)
         report.add(result)
-        passed &= result.ours.error is None and not any(outcome.wrong for outcome in result.outcomes.values())
+        for name, outcome in result.outcomes.items():
+            passed &= outcome.error is None if name in ("attnc", *options.variations) else not outcome.wrong
         # Cycles would keep gigabytes of this row's tensors alive.
         gc.collect()
     report.finish()
     return passed
+
+
+def _table(options: Options) -> Table:
+    if options.suite == "scaling":
+        return scaling_table()
+    if options.suite == "training":
+        return time_table(options.peers)
+    return speed_table(options.variations, list(options.candidates), options.peers)
 
 
 def _run_row(row: Row, options: Options, device: str, timer: Timer) -> Result:
@@ -43,13 +52,7 @@ def _run_row(row: Row, options: Options, device: str, timer: Timer) -> Result:
     problem = row.build(device)
     peers = {name: problem.peers[name] for name in options.peers if name in problem.peers}
     references = [each for each in (peers.get(problem.reference_peer or ""), problem.reference) if each]
-    outcomes = measure({**_ours(problem, options), **peers}, references, options.rounds, timer)
+    tried = {name: problem.tried(each) for name, each in options.candidates.items()} if problem.tried else {}
+    contenders = {"attnc": problem.ours, **problem.variations, **tried, **peers}
+    outcomes = measure(contenders, references, options.rounds, timer, problem.bound)
     return Result(row.label, outcomes, problem.flops, problem.pairs)
-
-
-def _ours(problem: Problem, options: Options) -> dict[str, Contender]:
-    ours = problem.ours
-    if not isinstance(ours, Launch):
-        return {"attnc": ours}
-    candidates = {name: ours.contender(each.apply(ours.kernel)) for name, each in options.candidates.items()}
-    return {"attnc": ours.contender(ours.kernel), **candidates}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,15 +17,19 @@ _SOFTCAP = 50.0
 
 @dataclass(frozen=True)
 class Variant:
-    """Where a function only reads a dense tensor, attnc is given that tensor in its place."""
+    """Where a function only reads a dense tensor, attnc is given that tensor in its place.
+
+    `learned` is the tensor of the score whose gradient is wanted.
+    """
 
     mask: Mask | None = None
     score: Score | None = None
     dense_mask: Tensor | None = None
     dense_bias: Tensor | None = None
+    learned: Tensor | None = None
 
     @property
-    def keywords(self) -> dict[str, object]:
+    def keywords(self) -> dict[str, Any]:
         """For `attnc.attention`."""
         mask = {"mask": self.mask if self.dense_mask is None else self.dense_mask}
         return {**mask, **({"score": self.score} if self.dense_bias is None else {"bias": self.dense_bias})}
@@ -36,8 +41,13 @@ def make_variant(workload: Workload, device: str) -> Variant:
         return Variant(mask=lambda b, h, i, j: kept[b, 0, i, j], dense_mask=kept)
     mask = None if workload.mask == "full" else _MASKS[workload.mask](workload, device)
     if workload.score == "tensor":
-        terms = torch.randn(1, workload.heads, workload.seq, workload.seq, dtype=torch.bfloat16, device=device)
-        return Variant(mask, lambda s, b, h, i, j: s + terms[0, h, i, j], dense_bias=terms)
+        terms = torch.randn(workload.heads, workload.seq, workload.seq, dtype=torch.bfloat16, device=device)
+        learned = terms.requires_grad_() if workload.learned else None
+        return Variant(mask, lambda s, b, h, i, j: s + terms[h, i, j], dense_bias=terms[None], learned=learned)
+    if workload.score == "table":
+        table = torch.randn(workload.heads, 2 * workload.reach + 1, device=device)
+        learned = table.requires_grad_() if workload.learned else None
+        return Variant(mask, _relative(table, workload.reach), learned=learned)
     return Variant(mask, None if workload.score is None else _SCORES[workload.score](workload, device))
 
 
@@ -94,9 +104,7 @@ def _softcap(workload: Workload, device: str) -> Score:
     return lambda s, b, h, i, j: _SOFTCAP * torch.tanh(s / _SOFTCAP)
 
 
-def _table(workload: Workload, device: str) -> Score:
-    reach = workload.reach
-    table = torch.randn(workload.heads, 2 * reach + 1, device=device)
+def _relative(table: Tensor, reach: int) -> Score:
     return lambda s, b, h, i, j: s + table[h, torch.clamp(j - i, -reach, reach) + reach]
 
 
@@ -108,4 +116,4 @@ _MASKS = {
     "shared-question": _shared_question,
     "neighbourhood": _neighbourhood,
 }
-_SCORES = {"alibi": _alibi, "softcap": _softcap, "table": _table}
+_SCORES = {"alibi": _alibi, "softcap": _softcap}

@@ -12,7 +12,10 @@ import torch
 
 @dataclass(frozen=True)
 class Workload:
-    """`reach`, `image_width` and `lengths` are parameters of the mask or the score."""
+    """`reach`, `image_width` and `lengths` are parameters of the mask or the score.
+
+    `learned` asks for the gradient of the score's tensor. `only` limits the workload to "forward" or "backward".
+    """
 
     name: str
     batch: int = 2
@@ -26,6 +29,10 @@ class Workload:
     reach: int = 0
     image_width: int = 0
     lengths: tuple[int, ...] = ()
+    dropout: float = 0.0
+    learned: bool = False
+    deterministic: bool = False
+    only: str | None = None
 
     @property
     def length_tag(self) -> str:
@@ -47,6 +54,11 @@ class Workload:
         return 2 * (self.dim + (self.value_dim or self.dim))
 
     @property
+    def backward_flops_per_pair(self) -> int:
+        """Five dots in place of two."""
+        return self.flops_per_pair * 5 // 2
+
+    @property
     def flops(self) -> int:
         return self.pairs * self.flops_per_pair
 
@@ -54,6 +66,9 @@ class Workload:
         """BSHD in memory, viewed as BHSD. The card is limited by power, so zeros would run faster than these."""
         shape = self.batch, self.seq, heads or self.heads, dim or self.dim
         return torch.randn(shape, dtype=torch.bfloat16, device=device).transpose(1, 2).requires_grad_()
+
+    def random_output(self, device: str) -> torch.Tensor:
+        return self.random(device, self.value_dim).detach()
 
     def inputs(self, device: str) -> dict[str, torch.Tensor]:
         return {
@@ -63,9 +78,10 @@ class Workload:
         }
 
 
-def load_workloads(suite: str) -> list[Workload]:
+def load_workloads(suite: str, backward: bool = False) -> list[Workload]:
     definitions = tomllib.loads(Path(__file__).with_name("workloads.toml").read_text())
-    return [workload for definition in definitions[suite] for workload in _expand(definition)]
+    workloads = [workload for definition in definitions[suite] for workload in _expand(definition)]
+    return [workload for workload in workloads if workload.only in (None, "backward" if backward else "forward")]
 
 
 def _expand(definition: dict[str, Any]) -> Iterator[Workload]:
