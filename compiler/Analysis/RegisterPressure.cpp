@@ -18,6 +18,8 @@ bool isTransient(Value value) {
   if (isa_and_nonnull<arith::ConstantOp, attn::BroadcastOp, attn::TransposeOp, attn::IotaOp, attn::BeforeOp,
                       attn::RampOp, ShuffleOp>(op))
     return true;
+  if (isa_and_nonnull<ReadOp>(op) && attn::getShape(value).size() == 1)
+    return true;
   if (!op || !(op->hasTrait<OpTrait::Elementwise>() || isa<attn::GatherOp>(op)))
     return false;
   return llvm::none_of(value.getUsers(), [](Operation *user) {

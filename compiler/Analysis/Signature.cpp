@@ -28,6 +28,12 @@ static Attribute describeDefault(Attribute fallback) {
 DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
   Builder builder(kernel.getContext());
   DenseSet<StringAttr> written = findWrittenArrays(kernel);
+  DenseSet<StringAttr> replaced;
+  kernel.walk([&](Operation *op) {
+    auto copy = dyn_cast<warp::CopyOutOp>(op);
+    if (copy ? !copy.getAdd() : isa<attn::StoreOp, attn::ScatterOp>(op) && attn::getUpdate(op) == attn::Update::Replace)
+      replaced.insert(attn::getArrayName(op->getOperand(1)));
+  });
   SmallVector<Attribute> arguments;
   for (auto parameter : kernel.getParameters().getAsRange<attn::ParameterAttr>()) {
     NamedAttrList fields;
@@ -39,6 +45,8 @@ DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
     fields.set("name", parameter.getName());
     fields.set("type", builder.getStringAttr(attn::getTypeName(type)));
     fields.set("written", builder.getBoolAttr(written.contains(parameter.getName())));
+    if (written.contains(parameter.getName()) && !replaced.contains(parameter.getName()))
+      fields.set("accumulated", builder.getBoolAttr(true));
     if (auto flag = dyn_cast_or_null<BoolAttr>(parameter.getFallback()))
       fields.set("default", builder.getI64IntegerAttr(flag.getValue()));
     else if (parameter.getFallback())
@@ -47,8 +55,11 @@ DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
   }
   llvm::SetVector<Attribute> scratch;
   kernel.walk([&](attn::ScratchOp op) {
-    scratch.insert(builder.getDictionaryAttr({{"name", op.getNameAttr()}, {"shape", op.getType().getDims()},
-        {"type", builder.getStringAttr(attn::getTypeName(op.getType().getElementType()))}, {"zero", builder.getBoolAttr(op.getZero())}}));
+    scratch.insert(
+        builder.getDictionaryAttr({{"name", op.getNameAttr()},
+                                   {"shape", op.getType().getDims()},
+                                   {"type", builder.getStringAttr(attn::getTypeName(op.getType().getElementType()))},
+                                   {"zero", builder.getBoolAttr(op.getZero())}}));
   });
   SmallVector<Attribute> requirements;
   for (auto requirement : kernel.getRequirements().getAsRange<attn::RequirementAttr>())
@@ -57,5 +68,5 @@ DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
   return builder.getDictionaryAttr({{"kernel", kernel.getSymNameAttr()},
                                     {"arguments", builder.getArrayAttr(arguments)},
                                     {"scratch", builder.getArrayAttr(scratch.getArrayRef())},
- {"requirements", builder.getArrayAttr(requirements)}});
+                                    {"requirements", builder.getArrayAttr(requirements)}});
 }

@@ -61,6 +61,10 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping, function
       builder.clone(op, mapping);
       continue;
     }
+    if (auto loop = dyn_cast<scf::ForOp>(op); loop && mapping.contains(loop.getInductionVar())) {
+      clone(*loop.getBody(), builder, mapping, visit);
+      continue;
+    }
     auto needed = [&](ValueRange perResult) {
       SmallVector<Value> kept;
       for (auto [result, value] : llvm::zip(op.getResults(), perResult))

@@ -24,6 +24,7 @@ public:
   const DenseSet<Operation *> &getOps() const { return ops; }
 
   /// Copies the slice's share of `block`. `visit` sees each op of the block and of copied regions, at its place.
+  /// Of a loop whose counter is mapped already, that one iteration is copied.
   void clone(Block &block, OpBuilder &builder, IRMapping &mapping, function_ref<void(Operation *)> visit = {}) const;
 
 private:

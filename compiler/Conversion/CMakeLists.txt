@@ -5,6 +5,6 @@ attnc_library(AttncConversion
               WarpToLLVM/Barriers.cpp WarpToLLVM/Box.cpp WarpToLLVM/Control.cpp
  WarpToLLVM/Copies.cpp WarpToLLVM/Elementwise.cpp
               WarpToLLVM/GlobalMemory.cpp WarpToLLVM/Mailbox.cpp WarpToLLVM/Mma.cpp
- WarpToLLVM/Parameters.cpp WarpToLLVM/Shapes.cpp
+ WarpToLLVM/Parameters.cpp WarpToLLVM/Random.cpp WarpToLLVM/Shapes.cpp
               WarpToLLVM/SharedMemory.cpp WarpToLLVM/Thread.cpp WarpToLLVM/WarpToLLVM.cpp
               USES AttncAnalysis)

@@ -41,7 +41,8 @@ struct Candidate {
 
 FailureOr<Kernel> Kernel::create(frontend::Program &program, frontend::Request request) {
   FailureOr<frontend::Elaborated> source = program.elaborate(request);
-  if (failed(source))
+  if (failed(source) ||
+      failed(run(*source->module, [](OpPassManager &passes) { passes.addPass(createDifferentiatePass()); })))
     return failure();
   return Kernel(program, std::move(request), std::move(*source));
 }

@@ -21,7 +21,7 @@ class Kernel {
 public:
   static FailureOr<Kernel> create(frontend::Program &program, frontend::Request request);
 
-  /// As it was written, with the first candidate of each `al.auto`.
+  /// As it was written, with its gradients derived and the first candidate of each `al.auto`.
   attn::KernelOp getSource() const { return *source.module.get().getOps<attn::KernelOp>().begin(); }
   ArrayRef<std::string> getConstants() const { return source.constants; }
 

@@ -39,12 +39,14 @@ static void addCleanUp(OpPassManager &passes) {
 }
 
 void attnc::buildTilePipeline(OpPassManager &passes, bool trace) {
+  passes.addPass(createDifferentiatePass());
   addCleanUp(passes);
   passes.addPass(createInlinePositionalPass());
   addCleanUp(passes);
   passes.addPass(createFoldScalesPass());
   passes.addPass(createLowerScansPass({trace}));
   addCleanUp(passes);
+  passes.addPass(createFixSumsPass());
   passes.addPass(createRecognizePositionsPass());
   passes.addPass(createSeparateComparisonsPass());
   addCleanUp(passes);

@@ -235,7 +235,7 @@ private:
         })
         .Case([&](attn::StoreOp op) {
           write(getArray(op.getArray()), locate(op.getArray(), op.getSubscripts()), at(op.getValue()),
-                op.getValue().getType());
+                op.getValue().getType(), op.getUpdate());
         })
         .Case([&](attn::GatherOp op) {
           Array array = getArray(op.getArray());
@@ -245,7 +245,7 @@ private:
         .Case([&](attn::ScatterOp op) {
           Array array = getArray(op.getArray());
           write(array, locateElements(array, at(op.getMask()), pointTo(op.getIndices())), at(op.getValue()),
-                op.getValue().getType());
+                op.getValue().getType(), op.getUpdate());
         })
         .Default([](Operation *op) { throw Stuck{op}; });
     return results;

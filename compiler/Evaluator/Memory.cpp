@@ -60,13 +60,21 @@ Tile evaluator::read(const Array &array, const Offsets &offsets, Type type) {
   return tile;
 }
 
-void evaluator::write(const Array &array, const Offsets &offsets, const Tile &tile, Type type) {
+void evaluator::write(const Array &array, const Offsets &offsets, const Tile &tile, Type type, attn::Update update) {
   int64_t bytes = (getElementTypeOrSelf(type).getIntOrFloatBitWidth() + 7) / 8;
   Format format = getFormat(type);
   for (auto [element, offset] : llvm::enumerate(offsets)) {
     if (!offset)
       continue;
     uint64_t bits = tile.ints.empty() ? encode(tile.floats[element], format) : tile.ints[element];
+    if (update != attn::Update::Replace) {
+      uint64_t old = 0;
+      std::memcpy(&old, array.data + *offset * bytes, bytes);
+      if (tile.ints.empty())
+        bits = encode(decode(old, format) + tile.floats[element], format);
+      else
+        bits = update == attn::Update::Max ? std::max(wrapInteger(old, 8 * bytes), tile.ints[element]) : old + bits;
+    }
     std::memcpy(array.data + *offset * bytes, &bits, bytes);
   }
 }

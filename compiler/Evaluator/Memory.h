@@ -20,7 +20,7 @@ Offsets locateBox(const Array &array, ArrayRef<Run> runs);
 Offsets locateElements(const Array &array, const Tile &mask, Operands indices);
 
 Tile read(const Array &array, const Offsets &offsets, Type type);
-void write(const Array &array, const Offsets &offsets, const Tile &tile, Type type);
+void write(const Array &array, const Offsets &offsets, const Tile &tile, Type type, attn::Update update);
 
 } // namespace attnc::evaluator
 

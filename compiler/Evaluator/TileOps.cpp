@@ -86,6 +86,26 @@ Tile reduce(attn::ReduceOp op, const Tile &source) {
   return result;
 }
 
+Tile random(attn::RandomOp op, Operands in) {
+  Tile result(op.getType());
+  uint64_t seed = in[0]->ints[0];
+  uint64_t stream = in[1]->ints[0];
+  int64_t columns = op.getType().getDimSize(1);
+  for (int64_t index = 0; index < std::ssize(result.ints); ++index) {
+    uint32_t i = 16 * static_cast<uint32_t>(in[2]->ints[0]) + index / columns;
+    uint32_t j = 16 * static_cast<uint32_t>(in[3]->ints[0]) + index % columns;
+    std::array<uint32_t, 4> words{i & ~8U, j & ~9U, llvm::Lo_32(stream), llvm::Hi_32(stream)};
+    for (uint32_t round = 0; round < 10; ++round) {
+      uint64_t first = uint64_t{words[0]} * 0xD2511F53;
+      uint64_t second = uint64_t{words[2]} * 0xCD9E8D57;
+      words = {llvm::Hi_32(second) ^ words[1] ^ (llvm::Lo_32(seed) + round * 0x9E3779B9), llvm::Lo_32(second),
+               llvm::Hi_32(first) ^ words[3] ^ (llvm::Hi_32(seed) + round * 0xBB67AE85), llvm::Lo_32(first)};
+    }
+    result.ints[index] = words[(j & 8) / 8 + (i & 8) / 4] >> (j % 2 * 16) & UINT16_MAX;
+  }
+  return result;
+}
+
 Tile dot(attn::DotOp op, Operands in) {
   int64_t depth = attn::getShape(op.getLhs())[1];
   int64_t columns = op.getType().getDimSize(1);
@@ -133,6 +153,7 @@ std::optional<Tile> evaluator::evaluateTileOp(Operation *op, Operands in) {
       .Case([&](attn::CumsumOp op) {
         return accumulate(*in[0], op.getType().getShape(), op.getAxis(), attn::Combiner::Sum);
       })
+      .Case([&](attn::RandomOp op) { return random(op, in); })
       .Case([&](attn::DotOp op) { return dot(op, in); })
       .Default(std::nullopt);
 }

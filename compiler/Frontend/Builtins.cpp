@@ -36,13 +36,14 @@ Object tiles(Call &call) {
 
 Object tile(Call &call) {
   Tile first = tiles(call).get<Tiles>().first;
-  first.start = call.emit.integer(first.start).min(call.emit.integer(first.limit).max(0));
+  first.start = call.emit.integer(first.start).min(first.limit).max(0);
   return first;
 }
 
 Object scratch(Call &call) {
   return call.interpreter.getKernel().allocateScratch(call[0].is<Tuple>() ? call[0].get<Tuple>() : Tuple{call[0]},
-      call.emit.expect<Type>(call[1], "a type such as al.f32"), !call[2].is<None>() && call.emit.expect<bool>(call[2], "True or False"));
+                                                      call.emit.expect<Type>(call[1], "a type such as al.f32"),
+                                                      call.isSet(2));
 }
 
 Object range(Call &call) {
@@ -86,6 +87,16 @@ Object store(Call &call) {
   return None();
 }
 
+Object atomicAdd(Call &call) {
+  const auto &reference = call.emit.expect<Reference>(call[0], "a tensor to add to");
+  Type element = reference.array.getType().getElementType();
+  if (!element.isF32() && !element.isInteger(32) && !element.isInteger(64))
+    call.emit.fail("al.atomic_add needs a tensor of f32, i32 or i64, but got " + spell(element));
+  emitStore(call.emit, reference, call[1], call[2].is<None>() ? Value() : call.emit.toBool(call[2]),
+            call.isSet(3) && element.isF32() ? attn::Update::AddDeterministic : attn::Update::Add);
+  return None();
+}
+
 Object mask(Call &call) {
   Emitter &emit = call.emit;
   Value source = emit.toValue(call[0]);
@@ -100,38 +111,6 @@ Object mask(Call &call) {
     return emit.select(keep, source, other);
   source = emit.broadcast(source, shape);
   return attn::MaskOp::create(emit, source, emit.broadcast(keep, shape), other).getResult();
-}
-
-template <typename Op> Object positional(Call &call) {
-  Emitter &emit = call.emit;
-  Positional target{emit.expect<Function>(call[1], "a function"), call[2].get<Tuple>()};
-  SmallVector<Value> tiles;
-  SmallVector<int64_t> shape;
-  for (const Object &argument : target.arguments) {
-    if (const auto *tile = argument.as<Tile>()) {
-      tiles.push_back(attn::TileOp::create(emit, emit.getType<attn::TileType>(tile->size), tile->start, tile->limit));
-      shape.push_back(tile->size);
-    }
-  }
-  Value source = emit.convert(call[0], emit.getF32Type());
-  if (tiles.size() != 2 || attn::getShape(source) != ArrayRef(shape) ||
-      llvm::any_of(target.arguments, [](const Object &each) { return each.is<Tiles>(); }))
-    emit.fail("al." + call.name + " takes a matrix, and a tile for its rows and for its columns; got " +
-              spell(source.getType()) + " and tiles of " + spell(shape));
-
-  Op op = Op::create(emit, source, tiles[0], tiles[1]);
-  Block *block = emit.createBlock(&op.getRegion());
-  if (std::is_same_v<Op, attn::ScoreOp>)
-    target.arguments.insert(target.arguments.begin(), block->addArgument(source.getType(), emit.getLoc()));
-  Type positions = attn::getDataType(shape, emit.getI64Type());
-  block->addArguments({positions, positions}, {emit.getLoc(), emit.getLoc()});
-  Object result = call.interpreter.callOnPositions(target, block->getArguments().take_back(2));
-  if (!result.isData())
-    emit.fail(call[1].describe() + " must return a number, but returns " + result.describe());
-  attn::YieldOp::create(emit, emit.coerce(result, source.getType()));
-  checkPure(block);
-  emit.setInsertionPointAfter(op);
-  return op.getResult();
 }
 
 Object staticAssert(Call &call) {
@@ -237,20 +216,20 @@ Names frontend::getLanguageNames(MLIRContext *context) {
   const Builtin own[] = {{"grid", "*", grid},
                          {"tiles", "* size?", tiles},
                          {"tile", "* size?", tile},
- {"scratch", "shape dtype zero?", scratch},
- {"visible", "f * order?", visible},
+                         {"scratch", "shape dtype zero?", scratch},
+                         {"visible", "f * order?", visible},
                          {"range", "*", range},
                          {"static_range", "*", range},
                          {"load", "ref mask? other?", load},
                          {"store", "ref value mask?", store},
+                         {"atomic_add", "ref value mask? deterministic?", atomicAdd},
                          {"mask", "x keep other?", mask},
-                         {"bias", "s f *", positional<attn::BiasOp>},
-                         {"score", "s f *", positional<attn::ScoreOp>},
+
                          {"static_assert", "condition message?", staticAssert},
                          {"require", "condition message", require},
                          {"auto", "*", automatic},
                          {"print", "*", print}};
-  for (ArrayRef<Builtin> builtins : {ArrayRef(own), getMathBuiltins(), getTileBuiltins()})
+  for (ArrayRef<Builtin> builtins : {ArrayRef(own), getFunctionBuiltins(), getMathBuiltins(), getTileBuiltins()})
     for (const Builtin &builtin : builtins)
       names[builtin.name.str()] = builtin;
   return names;

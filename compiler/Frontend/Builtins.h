@@ -14,6 +14,7 @@ std::optional<Builtin> findPythonBuiltin(StringRef name);
 std::optional<Builtin> findMethod(StringRef name);
 
 /// The parts of `attnc.language`.
+ArrayRef<Builtin> getFunctionBuiltins();
 ArrayRef<Builtin> getMathBuiltins();
 ArrayRef<Builtin> getTileBuiltins();
 

@@ -1,4 +1,4 @@
-attnc_library(AttncFrontend Builtins.cpp Calls.cpp Emitter.cpp Expressions.cpp KernelBuilder.cpp Lexer.cpp Loops.cpp
+attnc_library(AttncFrontend Builtins.cpp Calls.cpp Emitter.cpp Expressions.cpp FunctionBuiltins.cpp KernelBuilder.cpp Lexer.cpp Loops.cpp
               MathBuiltins.cpp Object.cpp Operators.cpp Parser.cpp Program.cpp References.cpp Source.cpp
               Statements.cpp TileBuiltins.cpp USES AttncAnalysis)
 set_source_files_properties(Program.cpp PROPERTIES COMPILE_OPTIONS

@@ -113,6 +113,7 @@ Object Interpreter::callOnPositions(const Positional &call, ValueRange positions
   size_t axis = 0;
   for (const Object &argument : call.arguments) {
     const Tile *tile = argument.is<Tiles>() ? &argument.get<Tiles>().first : argument.as<Tile>();
+    tile = axis < positions.size() ? tile : nullptr;
     arguments.positional.push_back(tile ? Object(positions[axis++]) : argument);
     if (tile)
       lengths[axis < positions.size() ? "q_len" : "kv_len"] = tile->limit;

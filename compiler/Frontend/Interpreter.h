@@ -18,6 +18,10 @@ struct Call {
   Tuple arguments;
 
   const Object &operator[](size_t index) const { return arguments[index]; }
+  /// The value of a flag.
+  bool isSet(size_t index, bool byDefault = false) const {
+    return arguments[index].is<None>() ? byDefault : emit.expect<bool>(arguments[index], "True or False");
+  }
 };
 
 struct Arguments {

@@ -5,6 +5,8 @@
 #include "compiler/Analysis/HostExpression.h"
 #include "compiler/Frontend/References.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 using namespace attnc;
 using namespace attnc::frontend;
 
@@ -29,7 +31,7 @@ bool frontend::isInsideGrid(Block *block) {
 
 void frontend::checkPure(Block *block) {
   block->walk([](Operation *op) {
-    if (isa<attn::StoreOp, attn::ScatterOp>(op))
+    if (isa<attn::StoreOp, attn::ScatterOp, attn::PullbackOp>(op))
       fail(op->getLoc(), "a mask, bias or score function cannot store");
   });
 }
@@ -102,13 +104,17 @@ bool KernelBuilder::isPresent(Interpreter &interpreter, const Parameter &paramet
     return true;
   if (!interpreter.evaluate(*parameter.fallback).is<None>())
     fail(parameter.fallback->loc, "the default of a tensor can only be None");
-  consumed.insert(parameter.name);
-  const Keyword *keyword = findKeyword(parameter.name);
+  return isOptionalGiven(parameter.name);
+}
+
+bool KernelBuilder::isOptionalGiven(const std::string &name) {
+  consumed.insert(name);
+  const Keyword *keyword = findKeyword(name);
   if (keyword && keyword->value != "None" && (request.wholeCall || !keyword->value))
     return true;
-  std::optional<Object> setting = findSetting(parameter.name);
+  std::optional<Object> setting = findSetting(name);
   if (setting && !setting->is<None>())
-    emit.fail("the optional tensor '" + parameter.name + "' can be set only to None at compile time");
+    emit.fail("the optional tensor '" + name + "' can be set only to None at compile time");
   return !setting && !request.wholeCall;
 }
 
@@ -125,27 +131,26 @@ void KernelBuilder::defineSizes(Interpreter &interpreter, const Expr &dimension)
   interpreter.define(dimension.text, entry->second);
 }
 
-Object KernelBuilder::declare(const Parameter &parameter, Type type, Attribute fallback, ArrayRef<Value> extents) {
-  if (auto *found = arguments.find(parameter.name); found != arguments.end()) {
+Object KernelBuilder::declare(StringRef name, Type type, Attribute fallback, ArrayRef<Value> extents) {
+  if (auto *found = arguments.find(name); found != arguments.end()) {
     if (found->second.declaration.getDeclaredType().getValue() != type)
-      emit.fail("the kernel already has an argument '" + parameter.name + "' of another type or shape");
+      emit.fail("the kernel already has an argument '" + name + "' of another type or shape");
     return found->second.value;
   }
-  if (auto found = shared.find(parameter.name); found != shared.end() && !sizes.contains(parameter.name))
+  if (auto found = shared.find(name); found != shared.end() && !sizes.contains(name))
     return found->second;
-  StringAttr name = emit.getStringAttr(parameter.name);
+  StringAttr key = emit.getStringAttr(name);
   Object value;
   if (auto array = dyn_cast<attn::ArrayType>(type)) {
-    value =
-        referTo(cast<TypedValue<attn::ArrayType>>(attn::ArgumentOp::create(emit, array, name).getResult()), extents);
+    value = referTo(cast<TypedValue<attn::ArrayType>>(attn::ArgumentOp::create(emit, array, key).getResult()), extents);
   } else {
     // Integers keep their declared width, from which their range is known.
     Type passed = type.isInteger() ? Type(emit.getIntegerType(type.getIntOrFloatBitWidth())) : emit.getF32Type();
-    value = emit.convertTo(emit.widen(attn::ArgumentOp::create(emit, passed, name), type), type);
+    value = emit.convertTo(emit.widen(attn::ArgumentOp::create(emit, passed, key), type), type);
     if (type.isInteger())
-      shared.try_emplace(parameter.name, value);
+      shared.try_emplace(name.str(), value);
   }
-  arguments[parameter.name] = {attn::ParameterAttr::get(emit.getContext(), name, TypeAttr::get(type), fallback), value};
+  arguments[key] = {attn::ParameterAttr::get(emit.getContext(), key, TypeAttr::get(type), fallback), value};
   return value;
 }
 
@@ -170,7 +175,7 @@ Object KernelBuilder::bindTensor(Interpreter &interpreter, const Parameter &para
            "a size must be computed from sizes and integer arguments, and lie between 0 and 2^30");
     dims.push_back(broadcast ? emit.getArrayAttr({emit.getStringAttr("|1"), extent}) : extent);
   }
-  return declare(parameter, emit.getType<attn::ArrayType>(emit.getArrayAttr(dims), element), {}, extents);
+  return declare(parameter.name, emit.getType<attn::ArrayType>(emit.getArrayAttr(dims), element), {}, extents);
 }
 
 Object KernelBuilder::bindScalar(Interpreter &interpreter, const Parameter &parameter, Type type) {
@@ -183,7 +188,7 @@ Object KernelBuilder::bindScalar(Interpreter &interpreter, const Parameter &para
     matchPattern(emit.convert(value, type.isInteger() ? Type(emit.getI64Type()) : emit.getF32Type()),
                  m_Constant(&fallback));
   }
-  return declare(parameter, type, fallback, {});
+  return declare(parameter.name, type, fallback, {});
 }
 
 Object KernelBuilder::bind(Interpreter &interpreter, const Parameter &parameter) {
@@ -196,6 +201,27 @@ Object KernelBuilder::bind(Interpreter &interpreter, const Parameter &parameter)
     return bindConstexpr(interpreter, parameter);
   Object annotation = interpreter.evaluate(*parameter.annotation);
   return bindScalar(interpreter, parameter, emit.expect<Type>(annotation, "a type, a tensor type or al.constexpr"));
+}
+
+SmallVector<std::pair<Value, Value>> KernelBuilder::bindGradients(Region &region) {
+  OpBuilder::InsertionGuard guard(emit);
+  emit.setInsertionPoint(prologueEnd);
+  SetVector<Value> used;
+  getUsedValuesDefinedAbove(region, used);
+  SmallVector<std::pair<Value, Value>> bound;
+  for (const Argument &argument : llvm::to_vector<0>(arguments.values())) {
+    const auto *reference = argument.value.as<Reference>();
+    Value primal = reference ? reference->array : argument.value.get<Value>();
+    Type element = reference ? reference->array.getType().getElementType() : primal.getType();
+    StringAttr name = emit.getStringAttr("d_" + argument.declaration.getName().getValue());
+    if (!element.isFloat() || !used.contains(primal) || !isOptionalGiven(name.str()))
+      continue;
+    auto type = emit.getType<attn::ArrayType>(
+        reference ? reference->array.getType().getDims() : emit.getI64ArrayAttr(1), emit.getF32Type());
+    Object gradient = declare(name, type, {}, {});
+    bound.emplace_back(primal, emit.expect<Reference>(gradient, "a tensor for '" + name.getValue() + "'").array);
+  }
+  return bound;
 }
 
 void KernelBuilder::require(const Object &condition, StringRef message) {
@@ -218,7 +244,8 @@ Object KernelBuilder::allocateScratch(const Tuple &shape, Type element, bool zer
     if (!dims.emplace_back(getHostExpression(extents.back())))
       emit.fail("the shape of al.scratch must be computed from sizes and integer arguments");
   }
-  return referTo(cast<TypedValue<attn::ArrayType>>(createScratch(emit, emit.getLoc(), op, dims, element, zero)), extents);
+  return referTo(cast<TypedValue<attn::ArrayType>>(createScratch(emit, emit.getLoc(), op, dims, element, zero)),
+                 extents);
 }
 
 void KernelBuilder::checkSettings() {
@@ -287,6 +314,8 @@ void KernelBuilder::build(StringRef name) {
   op.walk([](Operation *inner) {
     if (isa<attn::StoreOp, attn::ScatterOp>(inner) && !isInsideGrid(inner->getBlock()))
       fail(inner->getLoc(), "al.store must be inside a loop over al.grid");
+    if (isa<attn::PullbackOp>(inner) && !isInsideGrid(inner->getBlock()))
+      fail(inner->getLoc(), "a gradient must be taken inside a loop over al.grid");
   });
   checkSettings();
   checkSizes();

@@ -24,6 +24,9 @@ public:
   /// The value of a parameter that no call gives. It defines the names of a tensor's sizes too.
   Object bind(Interpreter &interpreter, const Parameter &parameter);
 
+  /// For each float argument that `region` reads and whose optional `d_<name>` is present: its value, and that array.
+  SmallVector<std::pair<Value, Value>> bindGradients(Region &region);
+
   void require(const Object &condition, StringRef message);
   Object allocateScratch(const Tuple &shape, Type element, bool zero);
 
@@ -40,8 +43,9 @@ private:
   Object bindTensor(Interpreter &interpreter, const Parameter &parameter);
   Object bindScalar(Interpreter &interpreter, const Parameter &parameter, Type type);
   bool isPresent(Interpreter &interpreter, const Parameter &parameter);
+  bool isOptionalGiven(const std::string &name);
   void defineSizes(Interpreter &interpreter, const Expr &dimension);
-  Object declare(const Parameter &parameter, Type type, Attribute fallback, ArrayRef<Value> extents);
+  Object declare(StringRef name, Type type, Attribute fallback, ArrayRef<Value> extents);
   void checkSettings();
   void checkSizes();
 

@@ -67,29 +67,30 @@ Object bitcast(Call &call) {
   return emit.widen(arith::BitcastOp::create(emit, attn::withElement(x.getType(), to), x), to);
 }
 
-/// Philox 4x32 with 10 rounds (Salmon et al., 2011), keyed by the seed and counted by the offset.
+/// Philox is keyed by the seed and counted by the offset.
 Object random(Call &call) {
-  constexpr int kRounds = 10;
-  constexpr int64_t kMultipliers[] = {0xD2511F53, 0xCD9E8D57};
-  constexpr int64_t kKeySteps[] = {0x9E3779B9, 0xBB67AE85};
   Emitter &emit = call.emit;
   Type type = emit.joinTypes(call[0], call[1]);
   if (!getElementTypeOrSelf(type).isInteger(64))
     emit.fail("al.rand takes an integer seed and integer offsets");
-  auto split = [](Int wide) { return std::array{wide.to(32), (wide >> 32).to(32)}; };
-  auto multiply = [&](Int word, int64_t factor) {
-    return split(word.with(arith::ExtUIOp::create(emit, type, word)) * factor);
-  };
-  auto key = split(emit.integer(emit.coerce(call[0], type)));
-  auto [first, second] = split(emit.integer(emit.coerce(call[1], type)));
-  std::array state{first, second, first.constant(0), first.constant(0)};
-  for (int round = 0; round < kRounds; ++round) {
-    auto [low0, high0] = multiply(state[0], kMultipliers[0]);
-    auto [low1, high1] = multiply(state[2], kMultipliers[1]);
-    state = {high1 ^ state[1] ^ key[0], low1, high0 ^ state[3] ^ key[1], low0};
-    key = {key[0] + kKeySteps[0], key[1] + kKeySteps[1]};
-  }
-  return emit.binary("*", (state[0] >> 8).to(64), 0x1p-24);
+  Int key = emit.integer(emit.coerce(call[0], type));
+  Int offset = emit.integer(emit.coerce(call[1], type));
+  Int low = offset.to(32);
+  Int zero = low.constant(0);
+  return emit.binary("*", (emitPhilox({low, (offset >> 32).to(32), zero, zero}, key)[0] >> 8).to(64), 0x1p-24);
+}
+
+Object randomBits(Call &call) {
+  Emitter &emit = call.emit;
+  Value seed = emit.toIndex(call[0], "the seed");
+  Value stream = emit.toIndex(call[1], "the stream");
+  const auto &rows = emit.expect<Tile>(call[2], "a tile of rows");
+  const auto &columns = emit.expect<Tile>(call[3], "a tile of columns");
+  emit.checkSize({rows.size, columns.size});
+  Value row = emit.integer(rows.start).floorDiv(16);
+  return attn::RandomOp::create(emit, attn::getDataType({rows.size, columns.size}, emit.getI64Type()), seed, stream,
+                                row, emit.integer(columns.start).floorDiv(16))
+      .getResult();
 }
 } // namespace
 
@@ -113,6 +114,7 @@ ArrayRef<Builtin> frontend::getMathBuiltins() {
                                       {"where", "condition x y", where},
                                       {"cdiv", "x y", cdiv},
                                       {"bitcast", "x dtype", bitcast},
-                                      {"rand", "seed offset", random}};
+                                      {"rand", "seed offset", random},
+                                      {"rand_bits", "seed stream rows columns", randomBits}};
   return kBuiltins;
 }

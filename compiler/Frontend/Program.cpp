@@ -19,6 +19,16 @@ constexpr char kLibrary[] = {
 #embed "lib/kernels/library.attn" suffix(, 0)
 };
 
+constexpr char kBackward[] = {
+#embed "lib/kernels/library/backward.attn" suffix(, 0)
+};
+constexpr char kCommon[] = {
+#embed "lib/kernels/library/common.attn" suffix(, 0)
+};
+constexpr char kForward[] = {
+#embed "lib/kernels/library/forward.attn" suffix(, 0)
+};
+
 template <typename Body> LogicalResult reportErrors(const Body &body) {
   try {
     body();
@@ -74,6 +84,12 @@ const Module *Program::Impl::import(Location loc, StringRef name, StringRef impo
     fail(loc, "imports are nested more than " + Twine(kMaxImportDepth) + " deep");
   if (key != name)
     return &loadFile(loc, key, name, std::nullopt);
+  if (const char *part = StringSwitch<const char *>(name)
+                             .Case("attnc.library.backward", kBackward)
+                             .Case("attnc.library.common", kCommon)
+                             .Case("attnc.library.forward", kForward)
+                             .Default(nullptr))
+    return &loadFile(loc, key, name, part);
   if (name != "attnc.library")
     fail(loc, "there is no module '" + name + "'; attnc has attnc.language and attnc.library");
   const Module *library = &loadFile(loc, key, name, kLibrary);

@@ -163,11 +163,12 @@ Value frontend::emitLoad(Emitter &emit, const Reference &reference, Value mask) 
   return emit.widen(loaded, reference.array.getType().getElementType());
 }
 
-void frontend::emitStore(Emitter &emit, const Reference &reference, const Object &value, Value mask) {
+void frontend::emitStore(Emitter &emit, const Reference &reference, const Object &value, Value mask,
+                         attn::Update update) {
   Access access = prepare(emit, reference, mask);
   Value data = emit.coerce(value, attn::getDataType(access.shape, attn::getLoadedType(reference.array.getType())));
   if (access.mask)
-    attn::ScatterOp::create(emit, data, reference.array, access.mask, access.subscripts);
+    attn::ScatterOp::create(emit, data, reference.array, access.mask, access.subscripts, update);
   else
-    attn::StoreOp::create(emit, data, reference.array, access.subscripts);
+    attn::StoreOp::create(emit, data, reference.array, access.subscripts, update);
 }

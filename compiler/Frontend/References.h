@@ -21,7 +21,8 @@ Tuple getSizes(const Reference &reference);
 
 /// `mask` may be null. Where it is false, or out of range, the result is zero.
 Value emitLoad(Emitter &emit, const Reference &reference, Value mask = {});
-void emitStore(Emitter &emit, const Reference &reference, const Object &value, Value mask = {});
+void emitStore(Emitter &emit, const Reference &reference, const Object &value, Value mask = {},
+               attn::Update update = attn::Update::Replace);
 
 } // namespace attnc::frontend
 

@@ -169,7 +169,7 @@ Object Interpreter::choose(Value condition, function_ref<Object()> yes, function
   // Arms that only compute are both run, which also serves a condition that differs by element.
   bool perElement = isa<TensorType>(condition.getType());
   WalkResult costly = draft->walk([&](Operation *op) {
-    bool acts = isa<attn::StoreOp, attn::ScatterOp, attn::PrintOp>(op);
+    bool acts = isa<attn::StoreOp, attn::ScatterOp, attn::PullbackOp, attn::PrintOp>(op);
     if (acts && perElement)
       fail(op->getLoc(), "this cannot depend on a condition that differs by element; use al.store(..., mask=)");
     return acts || (!perElement && isa<attn::DotOp, attn::LoadOp, attn::ScanOp, scf::ForOp>(op))

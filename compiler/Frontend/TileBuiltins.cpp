@@ -82,12 +82,6 @@ Value widenForReduction(Emitter &emit, Value value) {
   return emit.convert(value, getElementTypeOrSelf(value).isInteger() ? Type(emit.getI64Type()) : emit.getF32Type());
 }
 
-Value emitReduce(Emitter &emit, attn::Combiner combiner, Value source, int64_t axis) {
-  SmallVector<int64_t> shape(attn::getShape(source));
-  shape.erase(shape.begin() + axis);
-  return attn::ReduceOp::create(emit, attn::getDataType(shape, getElementTypeOrSelf(source)), combiner, source, axis);
-}
-
 Object split(Call &call) {
   Emitter &emit = call.emit;
   Value pairs = toTile(call, 0);
@@ -101,7 +95,8 @@ Object split(Call &call) {
   Object nothing = getElementTypeOrSelf(wide).isInteger() ? Object(int64_t{0}) : Object(-0.0);
   for (Value half : {emit.select(first, wide, nothing), emit.select(first, nothing, wide)})
     halves.emplace_back(
-        emit.convert(emitReduce(emit, attn::Combiner::Sum, half, std::ssize(shape) - 1), getElementTypeOrSelf(pairs)));
+        emit.convert(createReduce(emit, emit.getLoc(), attn::Combiner::Sum, half, std::ssize(shape) - 1),
+                     getElementTypeOrSelf(pairs)));
   return halves;
 }
 
@@ -122,7 +117,7 @@ template <attn::Combiner Combiner> Object reduce(Call &call) {
   SmallVector<int64_t> kept;
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     if (axis == only.value_or(axis)) {
-      result = emitReduce(emit, Combiner, result, axis);
+      result = createReduce(emit, emit.getLoc(), Combiner, result, axis);
       shape[axis] = 1;
     } else {
       kept.insert(kept.begin(), axis);
@@ -130,8 +125,7 @@ template <attn::Combiner Combiner> Object reduce(Call &call) {
   }
   if (Combiner != attn::Combiner::Sum)
     result = emit.convert(result, getElementTypeOrSelf(source));
-  bool keepDims = !call[2].is<None>() && emit.expect<bool>(call[2], "True or False");
-  return keepDims ? createBroadcast(emit, emit.getLoc(), result, shape, kept) : result;
+  return call.isSet(2) ? createBroadcast(emit, emit.getLoc(), result, shape, kept) : result;
 }
 
 Object cumsum(Call &call) {

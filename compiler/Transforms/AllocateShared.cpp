@@ -26,15 +26,23 @@ struct AllocateSharedPass : attnc::impl::AllocateSharedPassBase<AllocateSharedPa
 
 int64_t attnc::placeShared(StageOp stage) {
   auto allocations = llvm::to_vector(stage.getOps<AllocOp>());
-  // The widest alignment first leaves no gaps. Scratch goes last, all at one offset.
+  // The widest alignment first leaves no gaps. Scratch goes last, all at one offset. Staging allocations are of one
+  // size.
   auto rank = [](AllocOp op) { return std::pair(op.getScratch(), -op.getType().getAlignment()); };
   llvm::sort(allocations,
              [&](AllocOp a, AllocOp b) { return rank(a) != rank(b) ? rank(a) < rank(b) : a->isBeforeInBlock(b); });
   uint64_t next = 0;
   uint64_t end = 0;
+  std::optional<uint64_t> staging;
   for (AllocOp op : allocations) {
+    if (op.getStaging() && staging) {
+      op.setOffset(staging);
+      continue;
+    }
     next = llvm::alignTo(next, op.getType().getAlignment());
     op.setOffset(next);
+    if (op.getStaging())
+      staging = next;
     end = std::max(end, next + op.getCount() * op.getType().getStride());
     if (!op.getScratch())
       next = end;

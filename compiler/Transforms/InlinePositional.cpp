@@ -1,6 +1,7 @@
 //===- InlinePositional.cpp - Bias and score functions as arithmetic ------===//
 //
-// A table that is read by a clamped or divided distance gives one value on most tiles.
+// A table that is read by a clamped or divided distance gives one value on most tiles,
+// and its gradient is one sum.
 // Such a function is inlined twice, and bounds on its indices choose for each tile.
 //
 //===----------------------------------------------------------------------===//
@@ -26,13 +27,23 @@ bool saturates(const PositionFunction &function, Value index, int depth = 0) {
          llvm::any_of(op->getOperands(), [&](Value operand) { return saturates(function, operand, depth + 1); });
 }
 
+/// The mask and the indices of a gather or scatter.
+std::pair<Value, ValueRange> getPlace(Operation *op) {
+  return TypeSwitch<Operation *, std::pair<Value, ValueRange>>(op)
+      .Case<attn::GatherOp, attn::ScatterOp>(
+          [](auto access) { return std::pair<Value, ValueRange>(access.getMask(), access.getIndices()); })
+      .Default(std::pair<Value, ValueRange>());
+}
+
 template <typename Op> class Inliner {
 public:
   explicit Inliner(Op op) : op(op), function(*op.getBody(), 2), builder(op), loc(op.getLoc()) {}
 
   void run() {
-    SmallVector<attn::GatherOp> tables(llvm::make_filter_range(op.template getOps<attn::GatherOp>(),
-                                                               [&](attn::GatherOp gather) { return isTable(gather); }));
+    SmallVector<Operation *> tables;
+    for (Operation &inner : *op.getBody())
+      if (isTable(&inner))
+        tables.push_back(&inner);
     if (tables.empty())
       op.replaceAllUsesWith(emitFunction({}));
     else
@@ -41,13 +52,17 @@ public:
   }
 
 private:
-  bool isTable(attn::GatherOp gather) {
-    if (!function.isPointwise(gather) || function.getAxes(gather) != 3 || !matchPattern(gather.getMask(), m_One()))
+  bool isTable(Operation *access) {
+    auto [mask, indices] = getPlace(access);
+    unsigned axes = 0;
+    for (Value index : indices)
+      axes |= function.getAxes(index);
+    if (axes != 3 || !matchPattern(mask, m_One()) ||
+        !llvm::all_of(indices, [&](Value index) { return function.isPointwise(index); }))
       return false;
-    BoundsPlan plan(function, SmallVector<Value>(gather.getIndices()));
-    return !plan.loose && plan.measured.empty() && llvm::all_of(gather.getIndices(), [&](Value index) {
-      return !function.isInside(index) || saturates(function, index);
-    });
+    BoundsPlan plan(function, SmallVector<Value>(indices));
+    return !plan.loose && plan.measured.empty() &&
+           llvm::all_of(indices, [&](Value index) { return !function.isInside(index) || saturates(function, index); });
   }
 
   attn::TileOp getTile(size_t axis) { return op->getOperand(1 + axis).template getDefiningOp<attn::TileOp>(); }
@@ -66,7 +81,7 @@ private:
     return isa<attn::ScoreOp>(*op) ? result : arith::AddFOp::create(builder, loc, op.getSource(), result);
   }
 
-  Value emitBoth(ArrayRef<attn::GatherOp> tables) {
+  Value emitBoth(ArrayRef<Operation *> tables) {
     IRMapping identity;
     BoundsBuilder bounds(builder, function, {}, identity);
     for (auto [axis, position] : llvm::enumerate(function.getPositions()))
@@ -75,12 +90,17 @@ private:
     Int always(builder, loc, 1, 1);
     Int single = always;
     IRMapping known;
-    for (attn::GatherOp gather : tables) {
+    for (Operation *access : tables) {
       SmallVector<Value> indices;
-      for (Value index : gather.getIndices()) {
+      for (Value index : getPlace(access).second) {
         single = bounds.get(index).isPoint() & single;
         indices.push_back(bounds.get(index).low);
+        if (function.isInside(index))
+          known.map(index, createBroadcast(builder, loc, indices.back(), op.getType().getShape()));
       }
+      auto gather = dyn_cast<attn::GatherOp>(access);
+      if (!gather)
+        continue;
       Value element = attn::GatherOp::create(builder, gather.getLoc(), getElementTypeOrSelf(gather.getType()),
                                              gather.getArray(), always, indices);
       known.map(gather, createBroadcast(builder, loc, element, op.getType().getShape()));

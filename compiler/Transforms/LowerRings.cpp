@@ -66,7 +66,7 @@ private:
 
   Value getIndex(Operation *op) {
     Int position = getPosition(op);
-    return llvm::isPowerOf2_64(stages) ? position % stages : position.apply<arith::MinUIOp>(position - stages);
+    return llvm::isPowerOf2_64(stages) ? position % stages : position - (position >= stages).to(32) * stages;
   }
 
   void wait(Operation *op, Value barriers, int flip) {
@@ -102,12 +102,39 @@ private:
   Value buffers, full, empty, cursor;
 };
 
+/// Rings of one length that take their turns in the same blocks are always at the same position.
+void shareTurns(RingOp first, RingOp second) {
+  auto findTurns = [](RingOp ring) {
+    llvm::MapVector<Block *, SmallVector<Operation *, 1>> turns;
+    for (Operation *user : llvm::make_filter_range(ring->getUsers(), llvm::IsaPred<TurnOp>))
+      turns[user->getBlock()].push_back(user);
+    return turns;
+  };
+  auto mine = findTurns(first);
+  auto others = findTurns(second);
+  auto isPaired = [&](const auto &entry) { return entry.second.size() == 1 && others.lookup(entry.first).size() == 1; };
+  if (first.getType().getStages() != second.getType().getStages() || mine.size() != others.size() ||
+      !llvm::all_of(mine, isPaired))
+    return;
+  for (auto &[block, turns] : mine) {
+    Operation *other = others[block].front();
+    if (other->isBeforeInBlock(turns.front()))
+      turns.front()->moveBefore(other);
+    other->replaceAllUsesWith(turns.front());
+    other->erase();
+  }
+}
+
 struct LowerRingsPass : attnc::impl::LowerRingsPassBase<LowerRingsPass> {
   void runOnOperation() override { getOperation().walk(lowerRings); }
 };
 } // namespace
 
 void attnc::lowerRings(StageOp stage) {
-  for (RingOp ring : llvm::to_vector(stage.getOps<RingOp>()))
+  auto rings = llvm::to_vector(stage.getOps<RingOp>());
+  for (auto [index, ring] : llvm::enumerate(rings))
+    for (RingOp later : ArrayRef(rings).drop_front(index + 1))
+      shareTurns(ring, later);
+  for (RingOp ring : rings)
     RingLowering(ring).run();
 }

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "compiler/Analysis/HostExpression.h"
 #include "compiler/Analysis/IntegerRanges.h"
 #include "compiler/Transforms/Passes.h"
 #include "dialects/Attn/Scalar.h"
@@ -31,7 +32,12 @@ public:
     });
     ranges = findIntegerRanges(root);
     SmallVector<Operation *> ops;
-    root->walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      ops.push_back(op);
+      if (isa<attn::FloorDivOp, attn::ModOp>(op) &&
+          llvm::all_of(op->getOperands(), [](Value operand) { return operand.getDefiningOp<attn::SizeOp>(); }))
+        sizes[op] = getHostExpression(op->getResult(0));
+    });
     for (Operation *op : ops) {
       builder.setInsertionPoint(op);
       if (auto loop = dyn_cast<scf::ForOp>(op)) {
@@ -51,6 +57,10 @@ private:
     Value result = op->getResult(0);
     if (!isWide(op->getOperands().back()))
       return {};
+    // What the launch can compute takes no register.
+    if (IntegerRange range = ranges.lookup(result);
+        sizes.contains(op) && range.low >= 0 && range.high <= attn::kMaxExtent)
+      return attn::SizeOp::create(builder, op->getLoc(), result.getType(), sizes.lookup(op));
     IntegerRange lhs = ranges.lookup(op->getOperand(0));
     IntegerRange rhs = ranges.lookup(op->getOperand(1));
     if (isa<arith::MinSIOp, arith::MaxSIOp>(op) && (lhs.high <= rhs.low || rhs.high <= lhs.low))
@@ -114,6 +124,7 @@ private:
   }
 
   OpBuilder builder;
+  DenseMap<Operation *, Attribute> sizes;
   DenseMap<Value, IntegerRange> ranges;
 };
 

@@ -45,6 +45,13 @@ bool concerns(Operation *op, MmaOp mma) {
   });
 }
 
+/// Whether a dot reads a buffer that its role writes, which a `warp.sync` may declare free.
+bool readsOwnBuffer(MmaOp mma) {
+  return llvm::any_of(mma->getOperands(), [](Value operand) {
+    return isa<BufferType>(operand.getType()) && !operand.getDefiningOp<SlotOp>();
+  });
+}
+
 class Rotation {
 public:
   Rotation(scf::ForOp loop, attn::ScheduleAttr schedule) : loop(loop), body(loop.getBody()), schedule(schedule) {}
@@ -258,15 +265,16 @@ private:
 
   /// How many of the oldest dots in flight must have finished before `op`.
   size_t countNeeded(Operation *op) {
-    if (flying.empty() || op->hasTrait<OpTrait::IsTerminator>() || holds<SyncOp, scf::ForOp>(op) ||
+    if (flying.empty() || op->hasTrait<OpTrait::IsTerminator>() || holds<scf::ForOp>(op) ||
         (op->getNumRegions() > 0 && holds<MmaOp>(op)))
       return flying.size();
     auto mma = dyn_cast<MmaOp>(op);
     SetVector<Value> inputs = getInputs(op);
+    bool synchronizes = holds<SyncOp>(op);
     size_t needed = 0;
     for (auto [index, flight] : llvm::enumerate(flying)) {
       bool chained = mma && mma.getAccumulator() == flight.mma && flight.mma->hasOneUse();
-      if (inputs.contains(flight.mma) && !chained)
+      if ((inputs.contains(flight.mma) && !chained) || (synchronizes && readsOwnBuffer(flight.mma)))
         needed = index + 1;
     }
     return needed;

@@ -3,6 +3,14 @@
 
 include "mlir/Pass/PassBase.td"
 
+def DifferentiatePass : Pass<"attn-differentiate", "::mlir::ModuleOp"> {
+  let summary = "Turns each pullback into the arithmetic and the atomic additions of its gradients";
+}
+
+def FixSumsPass : Pass<"attn-fix-sums", "::mlir::ModuleOp"> {
+  let summary = "Makes deterministic additions in fixed point, where their order does not matter";
+}
+
 def InlinePositionalPass : Pass<"attn-inline-positional", "::mlir::ModuleOp"> {
   let summary = "Turns bias and score ops into arithmetic on tiles";
 }

@@ -107,7 +107,8 @@ public:
         fields[field] = before;
       return fields[field] == value;
     };
-    if (!fields[Resident])
+    bool hasDots = holds<attn::DotOp>(grid);
+    if (hasDots ? !fields[Resident] : !grow(Outer, kMaxStages))
       grow(Outer, 2);
     grow(Staging, 2);
     while (fields[Shallow] == 0 && fields[Stages] < kMaxStages && grow(Stages, fields[Stages] + 1)) {
@@ -120,15 +121,18 @@ public:
 private:
   int chooseWarpgroups() {
     int64_t rows = 0;
-    int64_t elements = 0;
+    bool large = false;
     grid.walk([&](Operation *op) {
       if (auto dot = dyn_cast<attn::DotOp>(op))
         rows = std::max(rows, dot.getType().getDimSize(0));
-      for (Value result : op->getResults())
-        elements = std::max(elements, ShapedType::getNumElements(attn::getShape(result)));
+      for (Value operand : op->getOperands()) {
+        ArrayRef<int64_t> shape = attn::getShape(operand);
+        large |= !isa<attn::TransposeOp>(op) && ShapedType::getNumElements(shape) > 4096 &&
+                 (shape[0] > kMmaRows || ShapedType::getNumElements(shape) > 16384);
+      }
     });
     if (rows == 0)
-      return elements > 4096 ? 2 : 1;
+      return large ? 2 : 1;
     if (rows % (3 * kMmaRows) == 0)
       return 3;
     return rows > kMmaRows ? 2 : 1;

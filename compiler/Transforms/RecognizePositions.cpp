@@ -41,22 +41,27 @@ void formLoad(attn::GatherOp gather) {
   Location loc = gather.getLoc();
   SmallVector<Value> subscripts = gather.getIndices();
   int64_t next = 0;
+  bool transposed = false;
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
     if (Value scalar = getUniform(builder, subscript)) {
       subscript = scalar;
       continue;
     }
-    Value start = next < 2 ? matchPositions(builder, getVector(subscript, next)) : Value();
+    transposed |= next == 0 && getVector(subscript, 1);
+    int64_t along = transposed ? 1 - next : next;
+    Value start = next++ < 2 ? matchPositions(builder, getVector(subscript, along)) : Value();
     if (!start)
       return;
     Value extent =
         builder.createOrFold<attn::SizeOp>(loc, builder.getI64Type(), gather.getArray().getType().getExtent(axis));
-    subscript = attn::TileOp::create(builder, loc, builder.getType<attn::TileType>(shape[next++]), start, extent);
+    subscript = attn::TileOp::create(builder, loc, builder.getType<attn::TileType>(shape[along]), start, extent);
   }
   if (next < 2)
     return;
-  gather.replaceAllUsesWith(
-      attn::LoadOp::create(builder, loc, gather.getType(), gather.getArray(), subscripts).getResult());
+  Type type =
+      transposed ? attn::getDataType({shape[1], shape[0]}, getElementTypeOrSelf(gather.getType())) : gather.getType();
+  Value box = attn::LoadOp::create(builder, loc, type, gather.getArray(), subscripts);
+  gather.replaceAllUsesWith(transposed ? attn::TransposeOp::create(builder, loc, gather.getType(), box) : box);
   gather.erase();
 }
 

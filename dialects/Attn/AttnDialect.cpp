@@ -117,3 +117,9 @@ std::string attn::getTypeName(Type element) {
     prefix = element.isUnsignedInteger() ? "u" : "i";
   return prefix + std::to_string(element.getIntOrFloatBitWidth());
 }
+
+Update attn::getUpdate(Operation *op) {
+  return TypeSwitch<Operation *, Update>(op)
+      .Case<StoreOp, ScatterOp>([](auto write) { return write.getUpdate(); })
+      .Default(Update::Replace);
+}

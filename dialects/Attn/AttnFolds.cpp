@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "dialects/Attn/AttnOps.h"
+#include "dialects/Attn/Scalar.h"
 
 #include "mlir/Dialect/CommonFolders.h"
 #include "mlir/IR/Matchers.h"
@@ -130,6 +130,43 @@ static LogicalResult broadcastLast(Operation *op, PatternRewriter &rewriter) {
 
 LogicalResult GatherOp::canonicalize(GatherOp op, PatternRewriter &rewriter) { return broadcastLast(op, rewriter); }
 
+/// `tensor` without an axis along which it does not vary, or null.
+static Value dropAxis(PatternRewriter &rewriter, Value tensor, int64_t axis, bool build) {
+  SmallVector<int64_t> shape(getShape(tensor));
+  if (shape.empty())
+    return tensor;
+  shape.erase(shape.begin() + axis);
+  if (Attribute constant; matchPattern(tensor, m_Constant(&constant)) && getSplat(constant))
+    return build ? createBroadcast(
+                       rewriter, tensor.getLoc(),
+                       arith::ConstantOp::create(rewriter, tensor.getLoc(), cast<TypedAttr>(getSplat(constant))), shape)
+                 : tensor;
+  auto broadcast = tensor.getDefiningOp<BroadcastOp>();
+  if (!broadcast || llvm::is_contained(broadcast.getAxes(), axis))
+    return {};
+  auto axes = llvm::map_to_vector(broadcast.getAxes(), [&](int64_t kept) { return kept - (kept > axis ? 1 : 0); });
+  return build ? createBroadcast(rewriter, tensor.getLoc(), broadcast.getSource(), shape, axes) : tensor;
+}
+
+/// What is added to one element is summed first.
+LogicalResult ScatterOp::canonicalize(ScatterOp op, PatternRewriter &rewriter) {
+  if (!getElementTypeOrSelf(op.getValue()).isF32() || op.getUpdate() == Update::Replace)
+    return failure();
+  MutableArrayRef<OpOperand> places = op->getOpOperands().drop_front(2);
+  for (int64_t axis : llvm::reverse(llvm::seq(std::ssize(getShape(op.getValue()))))) {
+    if (cast<RankedTensorType>(op.getValue().getType()).getEncoding() ||
+        !llvm::all_of(places, [&](OpOperand &place) { return dropAxis(rewriter, place.get(), axis, /*build=*/false); }))
+      continue;
+    rewriter.modifyOpInPlace(op, [&] {
+      op.getValueMutable().assign(createReduce(rewriter, op.getLoc(), Combiner::Sum, op.getValue(), axis));
+      for (OpOperand &place : places)
+        place.set(dropAxis(rewriter, place.get(), axis, /*build=*/true));
+    });
+    return success();
+  }
+  return failure();
+}
+
 namespace {
 struct BroadcastLast : OpTraitRewritePattern<OpTrait::Elementwise> {
   using OpTraitRewritePattern::OpTraitRewritePattern;
@@ -160,6 +197,10 @@ void SizeOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn setRan
 
 void IotaOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn setRange) {
   setRange(getResult(), between(0, getType().getDimSize(0) - 1));
+}
+
+void RandomOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn setRange) {
+  setRange(getResult(), between(0, UINT16_MAX));
 }
 
 void BroadcastOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {

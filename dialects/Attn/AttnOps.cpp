@@ -89,10 +89,18 @@ LogicalResult LoadOp::verify() {
                  succeeded(verifyTiles(*this, getSubscripts(), getType())));
 }
 
+template <typename Op> static LogicalResult verifyUpdate(Op op) {
+  Type element = getElementTypeOrSelf(op.getValue());
+  bool onIntegers = (element.isInteger(32) || element.isInteger(64)) && op.getUpdate() != Update::AddDeterministic;
+  if (op.getUpdate() != Update::Replace && !onIntegers && !(element.isF32() && op.getUpdate() != Update::Max))
+    return op.emitOpError() << "has no atomic " << stringifyUpdate(op.getUpdate()) << " for " << element;
+  return success();
+}
+
 LogicalResult StoreOp::verify() {
   Type type = getValue().getType();
   return success(succeeded(verifyAccess(*this, getArray(), getSubscripts().size(), type)) &&
-                 succeeded(verifyTiles(*this, getSubscripts(), type)));
+                 succeeded(verifyTiles(*this, getSubscripts(), type)) && succeeded(verifyUpdate(*this)));
 }
 
 LogicalResult GatherOp::verify() {
@@ -103,7 +111,7 @@ LogicalResult GatherOp::verify() {
 LogicalResult ScatterOp::verify() {
   Type type = getValue().getType();
   return success(succeeded(verifyAccess(*this, getArray(), getIndices().size(), type)) &&
-                 succeeded(verifyIndices(*this, getIndices(), getMask(), type)));
+                 succeeded(verifyIndices(*this, getIndices(), getMask(), type)) && succeeded(verifyUpdate(*this)));
 }
 
 LogicalResult BroadcastOp::verify() {
@@ -190,4 +198,17 @@ LogicalResult RampOp::verify() { return verifyShape(*this, "starts", getFirst().
 LogicalResult PatchOp::verifyRegions() {
   return success(succeeded(verifyShape(*this, "a condition", getNeeded().getType(), getType().getDimSize(0))) &&
                  succeeded(verifyRegion(*this, getRegion(), {}, getType())));
+}
+
+LogicalResult PullbackOp::verifyRegions() {
+  if (!getElementTypeOrSelf(getType()).isF32() || (getInput() && getInput().getType() != getType()))
+    return emitOpError("expects an f32 cotangent, and an input of the same type");
+  auto suits = [](Value primal, Value gradient) {
+    auto array = dyn_cast<ArrayType>(primal.getType());
+    auto sums = cast<ArrayType>(gradient.getType());
+    return sums.getElementType().isF32() && sums.getRank() == (array ? array.getRank() : 1);
+  };
+  if (!llvm::all_of_zip(getPrimals(), getGradients(), suits))
+    return emitOpError("expects an f32 array for each primal, with its axes, or with one axis for a scalar");
+  return verifyRegion(*this, getRegion(), {}, getType());
 }

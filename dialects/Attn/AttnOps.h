@@ -58,6 +58,9 @@ std::string getTypeName(Type element);
 /// The name of the parameter or scratch array that an array value is.
 StringAttr getArrayName(Value array);
 
+/// What a store or scatter does; any other op replaces.
+Update getUpdate(Operation *op);
+
 int64_t floorDivide(int64_t lhs, int64_t rhs);
 int64_t floorModulo(int64_t lhs, int64_t rhs);
 

@@ -19,6 +19,7 @@ def Attn_Matrix : ConfinedType<Attn_Tensor, [HasAnyRankOfPred<[2]>], "matrix", "
 def Attn_Integers : AnyTypeOf<[I64, StaticShapeTensorOf<[I64]>]>;
 def Attn_Booleans : AnyTypeOf<[I1, StaticShapeTensorOf<[I1]>]>;
 def Attn_Subscript : AnyTypeOf<[I64, Attn_TileType]>;
+def Attn_UpdateOrReplace : DefaultValuedAttr<Attn_Update, "::attnc::attn::Update::Replace">;
 
 //===----------------------------------------------------------------------===//
 // Structure
@@ -89,7 +90,7 @@ def Attn_GridOp : Attn_Op<"grid", [RecursiveMemoryEffects, SingleBlock, NoTermin
 }
 
 def Attn_YieldOp : Attn_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["ScanOp", "BiasOp", "ScoreOp", "PatchOp"]>]> {
+    ParentOneOf<["ScanOp", "BiasOp", "ScoreOp", "PatchOp", "PullbackOp"]>]> {
   let summary = "Ends a region with its values";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
@@ -141,10 +142,11 @@ def Attn_LoadOp : Attn_Op<"load"> {
 
 def Attn_StoreOp : Attn_Op<"store"> {
   let summary = "Writes a box, except past a tile's limit or outside the array";
+  let description = [{ `update` is as for `attn.scatter`. }];
   let arguments = (ins Attn_Tensor:$value, Arg<Attn_ArrayType, "", [MemWrite]>:$array,
-                       Variadic<Attn_Subscript>:$subscripts);
+                       Variadic<Attn_Subscript>:$subscripts, Attn_UpdateOrReplace:$update);
   let assemblyFormat = [{
-    $value `,` $array `[` $subscripts `]` attr-dict `:` type($value) `,` type($array) `` `[` type($subscripts) `]`
+    ($update^)? $value `,` $array `[` $subscripts `]` attr-dict `:` type($value) `,` type($array) `` `[` type($subscripts) `]`
   }];
   let hasVerifier = 1;
 }
@@ -171,14 +173,23 @@ def Attn_GatherOp : Attn_Op<"gather"> {
 
 def Attn_ScatterOp : Attn_Op<"scatter"> {
   let summary = "array[indices[p]] = value[p] where mask[p] holds and that is in range";
-  let description = [{ Of several values for one element, any one is stored. }];
+  let description = [{
+    Of several values for one element, any one is stored. Any other `update` is
+    atomic, and takes them all: `add` in any order, `add_deterministic` with a sum
+    that does not depend on the order, and `max` on integers.
+
+    ```mlir
+    attn.scatter add %x, %a[%j] if %m : tensor<8xf32>, <["N"], f32>[tensor<8xi64>], tensor<8xi1>
+    ```
+  }];
   let arguments = (ins Attn_Data:$value, Arg<Attn_ArrayType, "", [MemWrite]>:$array,
-                       Attn_Booleans:$mask, Variadic<Attn_Integers>:$indices);
+                       Attn_Booleans:$mask, Variadic<Attn_Integers>:$indices, Attn_UpdateOrReplace:$update);
   let assemblyFormat = [{
-    $value `,` $array `[` $indices `]` `if` $mask attr-dict `:` type($value) `,` type($array) ``
+    ($update^)? $value `,` $array `[` $indices `]` `if` $mask attr-dict `:` type($value) `,` type($array) ``
     `[` type($indices) `]` `,` type($mask)
   }];
   let hasVerifier = 1;
+  let hasCanonicalizeMethod = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -189,6 +200,24 @@ def Attn_IotaOp : Attn_Op<"iota", [Pure, InferRanges]> {
   let summary = "result[i] = i";
   let results = (outs ConfinedType<1DTensorOf<[I64]>, [HasStaticShapePred], "vector of i64", "::mlir::RankedTensorType">:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Attn_RandomOp : Attn_Op<"random", [Pure, InferRanges]> {
+  let summary = "16 random bits for each element of a matrix of any size, or of a tile of it";
+  let description = [{
+    The tile starts at row 16 `row` and column 16 `column`. Element (i, j) of the
+    matrix comes from Philox 4x32-10, keyed by `seed`, on the counter
+    (i & ~8, j & ~9, `stream`). Bit 0 of j, bit 3 of j and bit 3 of i then choose
+    among its eight halves. A thread's part of an accumulator holds all eight, and
+    of a transposed one, four.
+
+    ```mlir
+    %bits = attn.random %seed, %stream at %row, %column : tensor<128x64xi64>
+    ```
+  }];
+  let arguments = (ins I64:$seed, I64:$stream, I64:$row, I64:$column);
+  let results = (outs 2DTensorOf<[I64]>:$result);
+  let assemblyFormat = "$seed `,` $stream `at` $row `,` $column attr-dict `:` type($result)";
 }
 
 def Attn_BroadcastOp : Attn_Op<"broadcast", [Pure, InferRanges, SameOperandsAndResultElementType]> {
@@ -342,6 +371,31 @@ def Attn_BiasOp : Attn_PositionalOp<"bias"> {
 
 def Attn_ScoreOp : Attn_PositionalOp<"score"> {
   let summary = "result = f(source, i, j), where the region is f on whole tiles";
+}
+
+def Attn_PullbackOp : Attn_Op<"pullback", [AttrSizedOperandSegments, SingleBlock, NoRegionArguments,
+                                           AllTypesMatch<["cotangent", "result"]>]> {
+  let summary = "Takes a gradient back through the function that its region computes";
+  let description = [{
+    `cotangent` is the gradient of what the region yields. The result is that of
+    `input`, or zero if there is none. The gradient of each of `primals`, a scalar
+    or an array, is added to the f32 array at the same place in `gradients`.
+
+    ```mlir
+    %ds = attn.pullback %dy : f32 to %s : f32 and(%cap : f32) into(%d_cap : !attn.array<[1], f32>) { ... }
+    ```
+  }];
+  let arguments = (ins Attn_Data:$cotangent, Optional<Attn_Data>:$input,
+                       Variadic<AnyTypeOf<[Attn_Scalar, Attn_ArrayType]>>:$primals,
+                       Variadic<Attn_ArrayType>:$gradients, UnitAttr:$deterministic);
+  let results = (outs Attn_Data:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $cotangent `:` type($cotangent) (`to` $input^ `:` type($input))?
+    (`and` `(` $primals^ `:` type($primals) `)` `into` `(` $gradients `:` type($gradients) `)`)?
+    attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
 }
 
 def Attn_BeforeOp : Attn_Op<"before", [Pure]> {

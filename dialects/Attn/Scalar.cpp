@@ -64,6 +64,36 @@ Value attnc::expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value
   return mask;
 }
 
+/// Gives the mask of the elements, and turns `subscripts` into their indices.
+static Value enumerateBox(OpBuilder &builder, Location loc, RankedTensorType type, SmallVector<Value> &subscripts) {
+  Value all = createInteger(builder, loc, type.clone(builder.getI1Type()), 1);
+  return expandTiles(builder, loc, subscripts, llvm::to_vector(llvm::seq(type.getRank())), all);
+}
+
+void attnc::expandLoad(attn::LoadOp load) {
+  OpBuilder builder(load);
+  SmallVector<Value> indices = load.getSubscripts();
+  Value mask = enumerateBox(builder, load.getLoc(), load.getType(), indices);
+  load->replaceAllUsesWith(
+      attn::GatherOp::create(builder, load.getLoc(), load.getType(), load.getArray(), mask, indices));
+  load.erase();
+}
+
+void attnc::expandStore(attn::StoreOp store) {
+  OpBuilder builder(store);
+  SmallVector<Value> indices = store.getSubscripts();
+  Value mask = enumerateBox(builder, store.getLoc(), store.getValue().getType(), indices);
+  attn::ScatterOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), mask, indices,
+                          store.getUpdate());
+  store.erase();
+}
+
+attn::GridOp attnc::createGrid(OpBuilder &builder, Location loc, ValueRange extents) {
+  auto grid = attn::GridOp::create(builder, loc, extents, attn::ScheduleAttr());
+  builder.createBlock(&grid.getRegion(), {}, extents.getTypes(), SmallVector<Location>(extents.size(), loc));
+  return grid;
+}
+
 Int Int::to(unsigned width) const {
   unsigned from = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
   Type type = attn::withElement(value.getType(), builder->getIntegerType(width));
@@ -86,4 +116,25 @@ std::array<Int, 2> attnc::divideFloor(const Int &lhs, const Int &rhs) {
   Int product = lhs * rhs;
   Int floored = below.select(truncated - 1, truncated);
   return {trivial.select(product, floored), below.select(remainder + divisor, remainder)};
+}
+
+Value attnc::createReduce(OpBuilder &builder, Location loc, attn::Combiner combiner, Value source, int64_t axis) {
+  SmallVector<int64_t> shape(attn::getShape(source));
+  shape.erase(shape.begin() + axis);
+  return attn::ReduceOp::create(builder, loc, attn::getDataType(shape, getElementTypeOrSelf(source)), combiner, source,
+                                axis);
+}
+
+std::array<Int, 4> attnc::emitPhilox(std::array<Int, 4> counter, const Int &key) {
+  constexpr int kRounds = 10;
+  auto split = [](const Int &wide) { return std::array{wide.to(32), (wide >> 32).to(32)}; };
+  auto multiply = [&](const Int &word, int64_t factor) { return split((word.to(64) & int64_t{UINT32_MAX}) * factor); };
+  std::array<Int, 2> keys = split(key);
+  for (int round = 0; round < kRounds; ++round) {
+    auto [low0, high0] = multiply(counter[0], 0xD2511F53);
+    auto [low1, high1] = multiply(counter[2], 0xCD9E8D57);
+    counter = {high1 ^ counter[1] ^ keys[0], low1, high0 ^ counter[3] ^ keys[1], low0};
+    keys = {keys[0] + int64_t{0x9E3779B9}, keys[1] + int64_t{0xBB67AE85}};
+  }
+  return counter;
 }

@@ -19,6 +19,8 @@ Value createScratch(OpBuilder &builder, Location loc, attn::KernelOp kernel, Arr
 Value createBroadcast(OpBuilder &builder, Location loc, Value source, ArrayRef<int64_t> shape,
                       ArrayRef<int64_t> axes = {});
 
+Value createReduce(OpBuilder &builder, Location loc, attn::Combiner combiner, Value source, int64_t axis);
+
 /// The vector start, start + 1, ... of `size` elements.
 Value createPositions(OpBuilder &builder, Location loc, Value start, int64_t size);
 
@@ -29,6 +31,13 @@ Value createPositions(OpBuilder &builder, Location loc, attn::TileOp tile);
 /// Gives `mask`, made false past each tile's limit.
 Value expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes,
                   Value mask);
+
+/// Replaces a load by a gather, or a store by a scatter.
+void expandLoad(attn::LoadOp load);
+void expandStore(attn::StoreOp store);
+
+/// An empty grid, with the builder left in its body.
+attn::GridOp createGrid(OpBuilder &builder, Location loc, ValueRange extents);
 
 /// An integer or boolean value, scalar or tensor, whose operators build folded
 /// signed `arith` ops at the builder's insertion point.
@@ -107,6 +116,9 @@ private:
 
 /// What `attn.floordiv` and `attn.mod` give, in `arith` ops of any width.
 std::array<Int, 2> divideFloor(const Int &lhs, const Int &rhs);
+
+/// Philox 4x32 with 10 rounds (Salmon et al., 2011), on i32 words under an i64 key.
+std::array<Int, 4> emitPhilox(std::array<Int, 4> counter, const Int &key);
 
 } // namespace attnc
 

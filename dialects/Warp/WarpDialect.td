@@ -46,10 +46,11 @@ def Warp_BufferType : TypeDef<Warp_Dialect, "Buffer"> {
   let extraClassDeclaration = [{
     int64_t getElementBytes() const;
     int64_t getBytes() const;
-    int64_t getAlignment() const { return getSwizzle() ? 8 * getSwizzle() : 16; }
+    /// TMA needs 128 bytes.
+    int64_t getAlignment() const { return getSwizzle() ? 8 * getSwizzle() : getBytes() < 128 ? 16 : 128; }
     /// The bytes from one buffer of an allocation to the next.
     int64_t getStride() const { return static_cast<int64_t>(::llvm::alignTo(getBytes(), getAlignment())); }
-    int64_t getPanelColumns() const { return getSwizzle() / getElementBytes(); }
+    int64_t getPanelColumns() const { return getSwizzle() ? getSwizzle() / getElementBytes() : getShape().back(); }
     /// From element offsets, before the swizzle, to coordinates.
     Layout getLayout() const;
     int64_t getByteOffset(::llvm::ArrayRef<int64_t> coordinate) const;

@@ -58,7 +58,15 @@ static LogicalResult verifyFits(Operation *op, RankedTensorType tensor, BufferTy
 
 LogicalResult WriteOp::verify() { return verifyFits(*this, getValue().getType(), getBuffer().getType()); }
 
-LogicalResult ReadOp::verify() { return verifyFits(*this, getType(), getBuffer().getType()); }
+LogicalResult ReadOp::verify() {
+  if (getTransposed() && (!getBuffer().getType().getSwizzle() || !isAccumulator(getType())))
+    return emitOpError("transposes only from a swizzled buffer to accumulator layout");
+  return verifyFits(*this,
+                    getTransposed() ? RankedTensorType::get({getType().getDimSize(1), getType().getDimSize(0)},
+                                                            getType().getElementType())
+                                    : getType(),
+                    getBuffer().getType());
+}
 
 template <typename Op> static LogicalResult verifyWords(Op op) {
   return verifyFits(op, RankedTensorType::get(std::ssize(op.getWords()), IntegerType::get(op.getContext(), 32)),
@@ -75,7 +83,9 @@ template <typename Op> static LogicalResult verifyCopy(Op op, BufferType buffer)
     return op.emitOpError("expects one coordinate for each axis, and a row axis before the last");
   if (array.getRank() > 5)
     return op.emitOpError("needs a tensor map of more than 5 axes");
-  if (!buffer.getSwizzle() || buffer.getElementType() != attn::getLoadedType(array))
+  bool isRow = std::is_same_v<Op, CopyInOp> && buffer.getShape().size() == 2 && buffer.getShape()[0] == 1 &&
+               buffer.getBytes() >= 128;
+  if ((!buffer.getSwizzle() && !isRow) || buffer.getElementType() != attn::getLoadedType(array))
     return op.emitOpError() << "expects a swizzled buffer of " << array.getElementType() << ", but got " << buffer;
   return success();
 }
@@ -96,6 +106,8 @@ LogicalResult FillOp::verify() { return verifyCopy(*this, getBuffer().getType())
 LogicalResult CopyOutOp::verify() {
   if (!isAccumulator(getValue().getType()))
     return emitOpError("expects a value in accumulator layout");
+  if (getAdd() != getValue().getType().getElementType().isF32())
+    return emitOpError("either adds f32 or stores 16-bit floats");
   return verifyCopy(*this, getStaging().getType());
 }
 

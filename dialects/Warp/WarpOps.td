@@ -85,9 +85,9 @@ def Warp_NextItemOp : Warp_Op<"next_item"> {
 
 def Warp_AllocOp : Warp_Op<"alloc", [HasParent<"StageOp">]> {
   let summary = "`count` buffers in a row; the result is the first";
-  let description = [{ All `scratch` allocations of a stage share their bytes. }];
+  let description = [{ All `scratch` allocations of a stage share their bytes, and so do all `staging` ones. }];
   let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$count, UnitAttr:$scratch,
-                       OptionalAttr<I64Attr>:$offset);
+                       OptionalAttr<I64Attr>:$offset, UnitAttr:$staging);
   let results = (outs Warp_BufferType:$result);
   let assemblyFormat = "$count attr-dict `:` type($result)";
 }
@@ -112,7 +112,7 @@ def Warp_WriteOp : Warp_Op<"write"> {
 
 def Warp_ReadOp : Warp_Op<"read"> {
   let summary = "Loads a tensor from a buffer; an unswizzled one may be read under any shape";
-  let arguments = (ins Warp_BufferType:$buffer);
+  let arguments = (ins Warp_BufferType:$buffer, UnitAttr:$transposed);
   let results = (outs Warp_Tensor:$result);
   let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
   let hasVerifier = 1;
@@ -234,7 +234,8 @@ def Warp_CopyInOp : Warp_Op<"copy_in", [AttrSizedOperandSegments]> {
   let description = [{
     The box starts at `origin`, and spans `row_axis` and the array's last axis.
     Outside the array, and from row `limit` on, it is zero. Once rings are
-    lowered, the copy counts its bytes on `barriers[index]`.
+    lowered, the copy counts its bytes on `barriers[index]`. An unswizzled buffer
+    takes one row, of an array that TMA can describe unless it is empty.
 
     It stands in an elected role that has a warpgroup to itself. If TMA cannot
     describe the array at launch, the warpgroup's other warps make the copy. An
@@ -255,9 +256,12 @@ def Warp_CopyInOp : Warp_Op<"copy_in", [AttrSizedOperandSegments]> {
 
 def Warp_FillOp : Warp_Op<"fill", [AttrSizedOperandSegments]> {
   let summary = "Stands in for an optional `warp.copy_in`, if TMA cannot describe the array";
-  let description = [{ Each warp copies the rows that it holds in accumulator layout, and no other warp may read them. }];
+  let description = [{
+    Each warp copies the rows that it holds in accumulator layout, or the columns
+    that it reads `transposed`, and no other warp may read them.
+  }];
   let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
-                       Warp_BufferType:$buffer);
+                       Warp_BufferType:$buffer, UnitAttr:$transposed);
   let assemblyFormat = [{
     $array `[` $origin `]` `rows` $row_axis (`below` $limit^)? `to` $buffer attr-dict `:` type($array) `,` type($buffer)
   }];
@@ -268,10 +272,11 @@ def Warp_CopyOutOp : Warp_Op<"copy_out", [AttrSizedOperandSegments]> {
   let summary = "Stores a tensor in accumulator layout to a box, by TMA";
   let description = [{
     Each warp sends its 16 rows through its own buffer of the allocation
-    `staging`, with no barrier. The box is as for `warp.copy_in`.
+    `staging`, with no barrier. The box is as for `warp.copy_in`. With `add`,
+    f32 values are added atomically.
   }];
   let arguments = (ins Warp_Tensor:$value, Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit,
-                       I64Attr:$row_axis, Warp_BufferType:$staging);
+                       I64Attr:$row_axis, Warp_BufferType:$staging, UnitAttr:$add);
   let assemblyFormat = [{
     $value `,` $array `[` $origin `]` `rows` $row_axis (`below` $limit^)? `through` $staging attr-dict
     `:` type($value) `,` type($array) `,` type($staging)

@@ -57,9 +57,9 @@ Slot readSlot(const Json &json, const Signature &signature) {
     slot.axis = json.at("axis");
     require(slot.axis < rank);
   } else if (slot.kind == TensorMap) {
-    slot.map = {json.at("row_axis"), json.at("rows"), json.at("swizzle"), json.at("limited")};
+    slot.map = {json.at("row_axis"), json.at("rows"), json.at("columns"), json.at("swizzle"), json.at("limited")};
     require(rank >= 2 && slot.map.rowAxis < rank - 1 && rank <= 5);
-    require(slot.map.swizzle == 32 || slot.map.swizzle == 64 || slot.map.swizzle == 128);
+    require(slot.map.swizzle == 0 || slot.map.swizzle == 32 || slot.map.swizzle == 64 || slot.map.swizzle == 128);
   }
   return slot;
 }

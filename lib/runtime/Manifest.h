@@ -12,10 +12,10 @@
 
 namespace attnc::runtime {
 
-/// Boxes of `rows` along `rowAxis` by one swizzled panel along the last axis.
+/// Boxes of `rows` along `rowAxis` by `columns` along the last axis.
 struct TensorMap {
   size_t rowAxis = 0;
-  uint32_t rows = 0;
+  uint32_t rows = 0, columns = 0;
   uint32_t swizzle = 0;
   /// The map has two extra axes, by which the kernel ends a box at any row.
   bool limited = false;

@@ -30,8 +30,11 @@ std::string describe(DLDataType type) {
 }
 
 Parameter readParameter(const nlohmann::json &json) {
-  Parameter parameter{
-      .name = json.at("name"), .isTensor = json.contains("shape"), .written = json.value("written", true), .zero = json.value("zero", false)};
+  Parameter parameter{.name = json.at("name"),
+                      .isTensor = json.contains("shape"),
+                      .written = json.value("written", true),
+                      .accumulated = json.value("accumulated", false),
+                      .zero = json.value("zero", false)};
   const auto *type = std::ranges::find(kElementTypes, json.at("type").get<std::string>(), &ElementType::name);
   if (type == std::end(kElementTypes))
     fail(ATTNC_ERROR_ARTIFACT, "the manifest gives '", parameter.name, "' the unknown type ", json.at("type"));
@@ -136,7 +139,7 @@ void checkShape(const Parameter &parameter, BoundArgument &bound, const Integers
       refuse(parameter, "must have shape ", parameter.describeShape(), " with ", expected, " elements along axis ",
              axis, ", but has ", bound.shape[axis]);
     bound.shape[axis] = expected;
-    if (parameter.written && expected > 1 && bound.strides[axis] == 0 && !bound.isEmpty())
+    if (parameter.written && !parameter.accumulated && expected > 1 && bound.strides[axis] == 0 && !bound.isEmpty())
       refuse(parameter, "is written, but its elements along axis ", axis, " share one address");
   }
 }
@@ -157,8 +160,8 @@ Signature::Signature(const nlohmann::json &json) : kernel(json.at("kernel")) {
   for (const nlohmann::json &argument : json.at("arguments"))
     parameters.push_back(readParameter(argument));
   for (const nlohmann::json &array : json.at("scratch"))
- scratch.push_back(readParameter(array));
- for (const nlohmann::json &requirement : json.at("requirements"))
+    scratch.push_back(readParameter(array));
+  for (const nlohmann::json &requirement : json.at("requirements"))
     requirements.emplace_back(Expression(requirement.at("condition")), requirement.at("message"));
 }
 
@@ -221,7 +224,8 @@ WorkspaceLayout Signature::layOut(const Binding &binding, size_t reserved) const
         continue;
       const std::vector<int64_t> &shape = binding.arguments[parameters.size() + index].shape;
       layout.offsets[index] = (layout.bytes + kWorkspaceAlignment - 1) / kWorkspaceAlignment * kWorkspaceAlignment;
-      layout.bytes = layout.offsets[index] + std::accumulate(shape.begin(), shape.end(), scratch[index].type.getBytes(), std::multiplies());
+      layout.bytes = layout.offsets[index] +
+                     std::accumulate(shape.begin(), shape.end(), scratch[index].type.getBytes(), std::multiplies());
       layout.cleared = zero ? layout.bytes : layout.cleared;
     }
   }

@@ -33,6 +33,8 @@ struct Parameter {
   ElementType type;
   bool isTensor = false;
   bool written = false;
+  /// Every write to it is atomic.
+  bool accumulated = false;
   /// For scratch: it starts as zeros.
   bool zero = false;
   std::vector<Dimension> shape;
@@ -86,7 +88,9 @@ struct Signature {
   WorkspaceLayout layOut(const Binding &binding, size_t reserved) const;
 
   /// An index counts the parameters, and then the scratch arrays.
-  const Parameter &at(size_t index) const { return index < parameters.size() ? parameters[index] : scratch[index - parameters.size()]; }
+  const Parameter &at(size_t index) const {
+    return index < parameters.size() ? parameters[index] : scratch[index - parameters.size()];
+  }
 
   std::string kernel;
   std::vector<Parameter> parameters, scratch;

@@ -62,17 +62,18 @@ CUtensorMap runtime::encodeTensorMap(const TensorMap &map, const Parameter &para
       strides[rank - 1 - axis] = tensor.strides[axis] * elementBytes;
   }
   std::array<cuuint32_t, kMaxRank> box{1, 1, 1, 1, 1}, steps{1, 1, 1, 1, 1};
-  box[0] = map.swizzle / elementBytes;
+  box[0] = map.columns;
   box[row] = map.rows;
 
-  // Copies move bits, so the element's size is all that matters of its type.
+  // Copies move bits, so the element's size is all that matters of its type, and only f32 is added.
   constexpr std::array kTypes = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                 CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
-  constexpr std::array kSwizzles = {CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B, CU_TENSOR_MAP_SWIZZLE_128B};
+                                 CU_TENSOR_MAP_DATA_TYPE_FLOAT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+  constexpr std::array kSwizzles = {CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
+                                    CU_TENSOR_MAP_SWIZZLE_128B};
   CUtensorMap encoded;
   ATTNC_CUDA(cuTensorMapEncodeTiled, &encoded, kTypes[std::countr_zero<uint64_t>(elementBytes)], rank, tensor.data,
              sizes.data(), strides.data() + 1, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             kSwizzles[std::countr_zero(map.swizzle / 32)], CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+             kSwizzles[std::bit_width(map.swizzle / 32)], CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return encoded;
 }

@@ -61,7 +61,8 @@ LogicalResult checkSupported(attn::GridOp grid) {
   WalkResult result = grid.walk([](Operation *op) -> WalkResult {
     if (auto dot = dyn_cast<attn::DotOp>(op); dot && getElementTypeOrSelf(dot.getLhs()).isF32())
       return emitError(op->getLoc(), "on the GPU, al.dot takes al.f16 or al.bf16; convert the operands with .to(...)");
-    if (isa<attn::ScanOp, attn::BiasOp, attn::ScoreOp>(op))
+    if (isa<attn::ScanOp, attn::BiasOp, attn::ScoreOp, attn::PullbackOp>(op) ||
+        attn::getUpdate(op) == attn::Update::AddDeterministic)
       return op->emitOpError("must be lowered before the grid is mapped to warps");
     if (isa<attn::PrintOp>(op)) {
       explain(op->getLoc(), "print works only on the CPU evaluator, and is left out");
@@ -125,7 +126,7 @@ private:
     for (bool forDots : {false, true})
       for (auto [staged, count] : llvm::zip(llvm::reverse(loads), llvm::reverse(counts)))
         if (staged.load->getParentOfType<scf::ForOp>() && feedsDot(staged.load) == forDots)
-          count = schedule.getStages() - (shallow-- > 0 ? 1 : 0);
+          count = schedule.getStages() - (staged.box.rows && shallow-- > 0 ? 1 : 0);
     return counts;
   }
 
@@ -180,8 +181,10 @@ private:
     fill(ring, [&](Value buffer) {
       CopyInOp::create(builder, staged.load.getLoc(), map(staged.load.getArray()),
                        llvm::map_to_vector(staged.box.getOrigin(), map), map(staged.box.getLimit()), staged.box.rowAxis,
-                       padMatrix(staged.load.getType().getShape(), staged.load.getType().getElementType()), buffer,
-                       Value(), Value(), /*optional=*/!feedsDot(staged.load));
+                       staged.box.rows
+                           ? padMatrix(staged.load.getType().getShape(), staged.load.getType().getElementType())
+                           : SmallVector<int64_t>{1, staged.box.columns.getSize()},
+                       buffer, Value(), Value(), /*optional=*/!feedsDot(staged.load));
     });
   }
 

@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kAlignedBytes = 16;
 /// A smaller matrix that feeds no dot is gathered.
 constexpr int64_t kMinStreamedElements = 2048;
+constexpr int64_t kMinVectorElements = 32;
 constexpr int64_t kMaxBoxRows = 256;
 constexpr size_t kMaxMapRank = 5;
 
@@ -82,6 +83,23 @@ std::variant<Box, StringRef> matchBox(attn::ArrayType array, OperandRange subscr
   return Box{rows, columns, tiled[0], limited, subscripts};
 }
 
+/// TMA can always describe scratch whose rows are aligned, so a vector of it needs no alternative.
+std::optional<Box> matchVector(attn::LoadOp load) {
+  auto scratch = load.getArray().getDefiningOp<attn::ScratchOp>();
+  auto tile = load.getSubscripts().back().getDefiningOp<attn::TileOp>();
+  if (!scratch || !tile || load.getType().getRank() != 1 || scratch.getType().getRank() < 2 ||
+      scratch.getType().getRank() > kMaxMapRank || !load.getType().getElementType().isF32())
+    return std::nullopt;
+  unsigned last = scratch.getType().getRank() - 1;
+  constexpr int64_t kAligned = kAlignedBytes / 4;
+  if (tile.getSize() < kMinVectorElements || tile.getSize() > kMaxBoxRows || tile.getSize() % kAligned != 0 ||
+      !isAligned(tile.getLimit(), kAligned) ||
+      getHostExpression(tile.getLimit()) != scratch.getType().getExtent(last) ||
+      !isAligned(getUnclampedStart(tile), kAligned))
+    return std::nullopt;
+  return Box{nullptr, tile, last - 1, false, load.getSubscripts()};
+}
+
 /// Whether a thread that runs ahead, with no tiles, can tell when and from where to load.
 bool isKnownEarly(attn::LoadOp load, const DenseSet<StringAttr> &written) {
   Slice slice;
@@ -126,6 +144,10 @@ bool attnc::feedsDot(Value value) {
   });
 }
 
+bool attnc::isReadTransposed(attn::LoadOp load) {
+  return !load->use_empty() && !feedsDot(load) && llvm::all_of(load->getUsers(), llvm::IsaPred<attn::TransposeOp>);
+}
+
 SmallVector<int64_t> attnc::padMatrix(ArrayRef<int64_t> shape, Type element) {
   constexpr int64_t kNarrowestSwizzle = 32;
   int64_t columns = std::max(kMmaDepth, kNarrowestSwizzle / warp::getElementBytes(element));
@@ -140,9 +162,15 @@ int64_t attnc::chooseSwizzle(ArrayRef<int64_t> shape, Type element) {
 SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream) {
   DenseSet<StringAttr> written = findWrittenArrays(grid);
   SmallVector<StagedLoad> staged;
+  bool hasDots = holds<attn::DotOp>(grid);
   grid.walk([&](attn::LoadOp load) {
     bool large = load.getType().getRank() == 2 && load.getType().getNumElements() >= kMinStreamedElements;
-    if (!feedsDot(load) && !(stream && large && load->getParentOfType<scf::ForOp>()))
+    // In a grid with no dots, the next point's loads are all that can hide this one's.
+    bool repeated = stream && (load->getParentOfType<scf::ForOp>() || !hasDots);
+    if (std::optional<Box> vector = matchVector(load);
+        vector && repeated && !written.contains(attn::getArrayName(load.getArray())) && isKnownEarly(load, written))
+      staged.push_back({load, *vector});
+    if (!feedsDot(load) && !(repeated && large))
       return;
     std::variant<Box, StringRef> match = matchBox(load.getArray().getType(), load.getSubscripts(), feedsDot(load));
     if (load.getType().getDimSize(0) > kMaxBoxRows)
@@ -162,10 +190,15 @@ SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream) {
 
 std::optional<Box> attnc::matchAsyncStore(attn::StoreOp store, Operation *root) {
   std::variant<Box, StringRef> match = matchBox(store.getArray().getType(), store.getSubscripts(), /*needsZeros=*/true);
-  if (!warp::isShortFloat(store.getArray().getType().getElementType()) || !std::holds_alternative<Box>(match) ||
-      llvm::count_if(store.getArray().getUsers(), [&](Operation *user) { return root->isAncestor(user); }) > 1)
+  Type element = store.getArray().getType().getElementType();
+  bool adds = store.getUpdate() == attn::Update::Add;
+  auto conflicts = [&](Operation *user) {
+    return user != store && root->isAncestor(user) && !(adds && attn::getUpdate(user) == attn::Update::Add);
+  };
+  if (!(adds ? element.isF32() : warp::isShortFloat(element)) || !std::holds_alternative<Box>(match) ||
+      llvm::any_of(store.getArray().getUsers(), conflicts))
     return std::nullopt;
-  for (auto loop = store->getParentOfType<scf::ForOp>(); loop; loop = loop->getParentOfType<scf::ForOp>())
+  for (auto loop = store->getParentOfType<scf::ForOp>(); loop && !adds; loop = loop->getParentOfType<scf::ForOp>())
     if (llvm::none_of(store.getSubscripts(), [&](Value subscript) { return advancesWith(subscript, loop); }))
       return std::nullopt;
   return std::get<Box>(match);

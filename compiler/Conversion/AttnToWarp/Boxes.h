@@ -7,7 +7,7 @@
 
 namespace attnc {
 
-/// A matrix within an array, whose columns run along the array's last axis.
+/// A matrix within an array, whose columns run along the array's last axis. A vector has no `rows`.
 struct Box {
   attn::TileOp rows, columns;
   unsigned rowAxis;
@@ -30,12 +30,15 @@ struct StagedLoad {
 /// Whether a matrix, or its transpose, is a factor of a dot.
 bool feedsDot(Value value);
 
-/// The loads that feed dots, and with `stream` the other large ones in loops, as far as a producer thread can work out
-/// their boxes.
+/// The loads that feed dots, and with `stream` the other large ones and the vectors of scratch that are read again and
+/// again, as far as a producer thread can work out their boxes.
 SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid, bool stream);
 
 /// The box of a store, if TMA can write it and nothing else in the grid needs to be ordered with it.
 std::optional<Box> matchAsyncStore(attn::StoreOp store, Operation *root);
+
+/// Whether a staged load is used only through its transpose, and by no dot.
+bool isReadTransposed(attn::LoadOp load);
 
 /// Each side as a multiple of 16, and a row as whole panels.
 SmallVector<int64_t> padMatrix(ArrayRef<int64_t> shape, Type element);

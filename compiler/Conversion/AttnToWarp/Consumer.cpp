@@ -33,7 +33,7 @@ public:
     SmallVector<SlotOp> slots;
     for (auto [staged, ring] : llvm::zip(loads, rings))
       slots.push_back(readFromRing(staged, ring));
-    role.walk([&](attn::LoadOp load) { expandLoad(load); });
+    role.walk(expandLoad);
     role.walk([&](attn::DotOp dot) { mapDot(dot); });
     role.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
       if (op->use_empty() && isa<attn::TransposeOp, ReadOp>(op))
@@ -43,14 +43,15 @@ public:
       guardUses(slot);
 
     Layouts layouts(role);
+    SmallVector<std::pair<attn::StoreOp, Box>> copies;
     role.walk([&](attn::StoreOp store) {
       std::optional<Box> box = layouts.isInAccumulator(store.getValue()) ? matchAsyncStore(store, role) : std::nullopt;
       if (box)
-        copyOut(store, *box);
+        copies.emplace_back(store, *box);
       else
         expandStore(store);
-      store.erase();
     });
+    copyOut(copies);
     role.walk([&](attn::ScatterOp scatter) { orderWrites(scatter); });
     layouts.apply();
   }
@@ -60,12 +61,23 @@ private:
     auto [load, box] = staged;
     builder.setInsertionPoint(load);
     auto slot = SlotOp::create(builder, load.getLoc(), ring, TurnOp::create(builder, load.getLoc(), ring));
-    if (!feedsDot(load))
-      FillOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot);
-    Value read = ReadOp::create(builder, load.getLoc(), load.getType(), slot);
+    bool transposed = isReadTransposed(load);
+    if (!feedsDot(load) && box.rows)
+      FillOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot,
+                     transposed);
+    Value read =
+        ReadOp::create(builder, load.getLoc(), transposed ? load->user_begin()->getResult(0).getType() : load.getType(),
+                       slot, transposed);
+    if (transposed) {
+      for (Operation *transpose : llvm::make_early_inc_range(load->getUsers())) {
+        transpose->getResult(0).replaceAllUsesWith(read);
+        transpose->erase();
+      }
+    } else {
+      buffers[read] = slot;
+    }
     load.replaceAllUsesWith(read);
     load.erase();
-    buffers[read] = slot;
     return slot;
   }
 
@@ -75,49 +87,55 @@ private:
     for (Operation *user : slot->getUsers())
       users.push_back(slot->getBlock()->findAncestorOpInBlock(*user));
     llvm::sort(users, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    bool isVector = !slot.getType().getSwizzle();
     builder.setInsertionPoint(users[users.size() > 1]);
+    // A wait ends a basic block, so that for a vector goes where the last dot hides it.
+    for (Operation *op = slot; isVector && op; op = op->getPrevNode()) {
+      if (!isa<MmaOp>(op))
+        continue;
+      slot.getPosition().getDefiningOp()->moveAfter(op);
+      builder.setInsertionPointAfterValue(slot.getPosition());
+      break;
+    }
     AwaitOp::create(builder, slot.getLoc(), slot.getRing(), slot.getPosition());
-    builder.setInsertionPointAfter(users.back());
+    // Until the next dot, ptxas may spread a vector's loads among their uses, and so save registers.
+    Operation *last = users.back();
+    while (isVector && !isa<scf::YieldOp>(last->getNextNode()) && !holds<MmaOp, SyncOp>(last->getNextNode()))
+      last = last->getNextNode();
+    builder.setInsertionPointAfter(last);
     ReleaseOp::create(builder, slot.getLoc(), slot.getRing(), slot.getPosition());
   }
 
-  /// Gives the mask of the elements, and turns `subscripts` into their indices.
-  Value enumerate(Operation *op, Type type, SmallVector<Value> &subscripts) {
-    builder.setInsertionPoint(op);
-    Value all = createInteger(builder, op->getLoc(), attn::withElement(type, builder.getI1Type()), 1);
-    return expandTiles(builder, op->getLoc(), subscripts, llvm::to_vector(llvm::seq(std::ssize(attn::getShape(type)))),
-                       all);
-  }
-
-  void expandLoad(attn::LoadOp load) {
-    SmallVector<Value> indices = load.getSubscripts();
-    Value mask = enumerate(load, load.getType(), indices);
-    load->replaceAllUsesWith(
-        attn::GatherOp::create(builder, load.getLoc(), load.getType(), load.getArray(), mask, indices));
-    load.erase();
-  }
-
-  void expandStore(attn::StoreOp store) {
-    SmallVector<Value> indices = store.getSubscripts();
-    Value mask = enumerate(store, store.getValue().getType(), indices);
-    attn::ScatterOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), mask, indices);
-  }
-
-  void copyOut(attn::StoreOp store, Box box) {
-    RankedTensorType value = store.getValue().getType();
-    int64_t columns = padMatrix(value.getShape(), value.getElementType())[1];
-    int64_t swizzle = chooseSwizzle(value.getShape(), value.getElementType());
-    auto type = builder.getType<BufferType>(ArrayRef{kMmaDepth, std::min(columns, schedule.getStaging() * swizzle / 2)},
-                                            value.getElementType(), swizzle);
-    Value staging = allocateShared(store, type, static_cast<int64_t>(role.getWarps()), /*scratch=*/false);
-    builder.setInsertionPoint(store);
-    CopyOutOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), box.getOrigin(), box.getLimit(),
-                      box.rowAxis, staging);
+  /// A warp has one place to stage in, whatever it stores.
+  void copyOut(ArrayRef<std::pair<attn::StoreOp, Box>> stores) {
+    constexpr int64_t kWidestPanel = 128;
+    int64_t rowBytes = 0;
+    for (attn::StoreOp store : llvm::make_first_range(stores)) {
+      Type element = store.getValue().getType().getElementType();
+      int64_t needed = padMatrix(store.getValue().getType().getShape(), element)[1] * getElementBytes(element);
+      rowBytes = std::max(rowBytes,
+                          std::min<int64_t>(llvm::alignTo(needed, kWidestPanel), schedule.getStaging() * kWidestPanel));
+    }
+    for (auto [store, box] : llvm::to_vector(stores)) {
+      Type element = store.getValue().getType().getElementType();
+      auto type = builder.getType<BufferType>(ArrayRef{kMmaDepth, rowBytes / getElementBytes(element)}, element,
+                                              chooseSwizzle(store.getValue().getType().getShape(), element));
+      AllocOp staging = allocateShared(store, type, static_cast<int64_t>(role.getWarps()), /*scratch=*/false);
+      staging.setStaging(true);
+      builder.setInsertionPoint(store);
+      CopyOutOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), box.getOrigin(), box.getLimit(),
+                        box.rowAxis, staging, store.getUpdate() == attn::Update::Add);
+      store.erase();
+    }
   }
 
   /// Other accesses of a point to the same element may be another warp's.
   void orderWrites(attn::ScatterOp scatter) {
-    if (scatter.getArray().hasOneUse() && !scatter->getParentOfType<scf::ForOp>())
+    auto commutes = [&](Operation *user) {
+      return attn::getUpdate(user) != attn::Update::Replace && attn::getUpdate(user) == scatter.getUpdate();
+    };
+    if ((scatter.getArray().hasOneUse() && !scatter->getParentOfType<scf::ForOp>()) ||
+        llvm::all_of(scatter.getArray().getUsers(), commutes))
       return;
     builder.setInsertionPoint(scatter);
     SyncOp::create(builder, scatter.getLoc());
@@ -125,30 +143,44 @@ private:
     SyncOp::create(builder, scatter.getLoc());
   }
 
-  /// A matrix that no ring brings is written to a buffer of its own, where it is defined.
-  Value getBuffer(Value matrix) {
+  /// A matrix that no ring brings is written to a buffer of its own, where it is defined. `reader` is its first dot.
+  Value getBuffer(Value matrix, Operation *reader) {
     Value &buffer = buffers[matrix];
-    if (!buffer) {
-      OpBuilder::InsertionGuard guard(builder);
-      builder.setInsertionPointAfterValue(matrix);
-      buffer = allocateShared(builder.getBlock()->getParentOp(), chooseBuffer(matrix, schedule), 1, /*scratch=*/false);
+    if (buffer)
+      return buffer;
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointAfterValue(matrix);
+    Operation *parent = builder.getBlock()->getParentOp();
+    bool alternates = schedule.getStages() > 1 && isa<scf::ForOp>(parent) && reader->getParentOp() == parent;
+    buffer = allocateShared(parent, chooseBuffer(matrix, schedule), alternates ? 2 : 1, /*scratch=*/false);
+    if (!alternates) {
       publish(builder, matrix, buffer);
+      return buffer;
     }
+    // With two buffers, the last iteration's barrier shows that this one's is free.
+    Location loc = matrix.getLoc();
+    OpBuilder declarations(buffer.getDefiningOp());
+    Value cursor = CursorOp::create(declarations, loc, builder.getType<CursorType>(), 2);
+    buffer = NthOp::create(builder, loc, buffer, AdvanceOp::create(builder, loc, builder.getI32Type(), cursor));
+    WriteOp::create(builder, loc, matrix, buffer);
+    builder.setInsertionPoint(reader);
+    SyncOp::create(builder, loc);
     return buffer;
   }
 
   void mapDot(attn::DotOp dot) {
     Operand lhs(dot.getLhs());
     Operand rhs(dot.getRhs());
-    Value rhsBuffer = getBuffer(rhs.matrix);
+    Value rhsBuffer = getBuffer(rhs.matrix, dot);
     auto loop = dot->getParentOfType<scf::ForOp>();
     bool invariant = loop && loop.isDefinedOutsideOfLoop(lhs.matrix);
     bool inRegisters = !lhs.transposed && (invariant ? schedule.getResident() : !lhs.matrix.getDefiningOp<ReadOp>());
     Value accumulator = matchPattern(dot.getAccumulator(), m_AnyZeroFloat()) ? Value() : dot.getAccumulator();
     builder.setInsertionPoint(dot);
-    dot->replaceAllUsesWith(MmaOp::create(
-        builder, dot.getLoc(), dot.getType(), inRegisters ? lhs.matrix : getBuffer(lhs.matrix), rhsBuffer, accumulator,
-        llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth), lhs.transposed, rhs.transposed, /*async=*/false));
+    dot->replaceAllUsesWith(MmaOp::create(builder, dot.getLoc(), dot.getType(),
+                                          inRegisters ? lhs.matrix : getBuffer(lhs.matrix, dot), rhsBuffer, accumulator,
+                                          llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth), lhs.transposed,
+                                          rhs.transposed, /*async=*/false));
     dot.erase();
   }
 
@@ -160,12 +192,17 @@ private:
 } // namespace
 
 BufferType attnc::chooseBuffer(Value matrix, attn::ScheduleAttr schedule) {
+  if (attn::getShape(matrix).size() == 1)
+    return BufferType::get(matrix.getContext(), {1, attn::getShape(matrix)[0]}, getElementTypeOrSelf(matrix), 0);
   auto isRight = [](OpOperand &use) { return isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() == 1; };
   auto isLeft = [](OpOperand &use) { return isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() == 0; };
   // Whether whole warpgroups are spread along each axis.
   std::array<bool, 2> banded{!matrix.getDefiningOp<attn::LoadOp>(), false};
+  auto load = matrix.getDefiningOp<attn::LoadOp>();
   for (OpOperand &use : matrix.getUses()) {
-    if (auto transpose = dyn_cast<attn::TransposeOp>(use.getOwner())) {
+    if (load && isReadTransposed(load)) {
+      banded[1] = true;
+    } else if (auto transpose = dyn_cast<attn::TransposeOp>(use.getOwner())) {
       banded[1] |= llvm::any_of(transpose->getUses(), isLeft);
       banded[0] |= llvm::any_of(transpose->getUses(), [&](OpOperand &next) { return !isLeft(next) && !isRight(next); });
     } else {

@@ -9,7 +9,7 @@ using namespace attnc::warp;
 
 static bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
 
-Value attnc::allocateShared(Operation *inside, BufferType type, int64_t count, bool scratch) {
+AllocOp attnc::allocateShared(Operation *inside, BufferType type, int64_t count, bool scratch) {
   auto builder = OpBuilder::atBlockBegin(inside->getParentOfType<StageOp>().getBody());
   return AllocOp::create(builder, inside->getLoc(), type, count, scratch, IntegerAttr());
 }
@@ -78,7 +78,10 @@ std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
   std::optional<Layout> source = findHome(op->getOperands());
   return TypeSwitch<Operation *, std::optional<Layout>>(op)
       .Case([&](MmaOp) { return getAccumulator(result); })
-      .Case([&](ReadOp read) {
+      .Case([&](ReadOp read) -> std::optional<Layout> {
+        // A vector in a ring can be read in any layout.
+        if (read.getType().getRank() == 1 && read.getBuffer().getDefiningOp<SlotOp>())
+          return std::nullopt;
         return read.getBuffer().getType().getSwizzle() ? getAccumulator(result) : getDefault(result);
       })
       .Case([&](attn::TransposeOp) { return source ? source->transpose() : source; })

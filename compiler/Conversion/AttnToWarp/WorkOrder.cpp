@@ -89,7 +89,7 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
   Attribute elements = one;
   std::array<bool, 2> dependence{};
   for (StagedLoad staged : loads) {
-    if (!staged.load->getParentOfType<scf::ForOp>())
+    if (!staged.load->getParentOfType<scf::ForOp>() || !staged.box.rows)
       continue;
     attn::ArrayType array = staged.load.getArray().getType();
     elements = makeHostExpression("+", elements,
@@ -101,8 +101,13 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
   }
   if (uneven) {
     descending = sampleWork(grid, inner, 16) >= sampleWork(grid, inner, 0);
+    // Sums in f32 take about as much again as the operands that they come from.
+    bool adds = grid.walk([](attn::StoreOp store) {
+                      return store.getUpdate() == attn::Update::Add ? WalkResult::interrupt() : WalkResult::advance();
+                    })
+                    .wasInterrupted();
     Attribute fitting =
-        makeHostExpression("max", makeHostExpression("//", number(one, kSectionBytes / 2), elements), one);
+        makeHostExpression("max", makeHostExpression("//", number(one, kSectionBytes / (adds ? 4 : 2)), elements), one);
     section = divideUp(others, divideUp(others, fitting));
   } else if (dependence[0] && dependence[1]) {
     section = makeHostExpression("min", others, number(one, kSquareSide));

@@ -23,9 +23,23 @@ void emitBarriers(Thread &thread, BarriersOp op) {
   emitInit(thread, offsets, static_cast<int64_t>(op.getArrivals()));
 }
 
+/// A lane that arrives for its warp waits for the others' reads.
 Value isArriver(Thread &thread, ArriveOp op) {
   bool all = thread.role.getElected() || op.getArrivers() == Arrivers::EachThread;
+  if (!all)
+    thread.syncWarp();
   return all ? thread.constant(1, 1) : thread.integer(thread.lane).equals(0);
+}
+
+/// What was written to a swizzled buffer since the last barrier is for wgmma to read.
+void emitSync(Thread &thread, Operation *op) {
+  bool fences = false;
+  for (op = op->getPrevNode(); op && !isa<SyncOp>(op); op = op->getPrevNode())
+    fences |= isa<WriteOp>(op) && cast<WriteOp>(op).getBuffer().getType().getSwizzle();
+  if (fences)
+    thread.fenceAsyncProxy();
+  thread.syncNamed(thread.constant(static_cast<int64_t>(thread.role.getFirst()) / kGroupWarps),
+                   static_cast<int64_t>(thread.role.getWarps()));
 }
 
 /// A baton's barrier counts the warpgroup that passes it and the one that takes it.
@@ -89,8 +103,7 @@ bool lowering::emitBarrier(Thread &thread, Operation *op) {
         Value(thread.advance(thread.scalar(advance.getCursor()),
                              static_cast<int64_t>(advance.getCursor().getDefiningOp<CursorOp>().getPeriod()))));
   else if (isa<SyncOp>(op))
-    thread.syncNamed(thread.constant(static_cast<int64_t>(thread.role.getFirst()) / kGroupWarps),
-                     static_cast<int64_t>(thread.role.getWarps()));
+    emitSync(thread, op);
   else if (isa<TakeBatonOp, PassBatonOp>(op))
     emitBaton(thread, op);
   else

@@ -25,9 +25,7 @@ Int Box::countRows() const {
   return (end.to(32) - indices[rowAxis]).clamp(0, rows);
 }
 
-Value Box::getMap() const {
-  return thread.parameters.getTensorMap(array, rowAxis, rows, buffer.getSwizzle(), limit != nullptr);
-}
+Value Box::getMap() const { return thread.parameters.getTensorMap(array, rowAxis, rows, buffer, limit != nullptr); }
 
 Registers Box::getCoordinates(int64_t column) const {
   if (!limit) {

@@ -25,6 +25,11 @@ void emitCopyIn(Thread &thread, CopyInOp op) {
     }
   };
   thread.when(thread.isDescribable(op.getArray()), byTma, [&] {
+    if (!type.getSwizzle())
+      thread.repeat(thread.constant(0), thread.constant(op.getBytes()), 4, [&](const Int &offset) {
+        LLVM::StoreOp::create(thread, thread.constant(0),
+                              thread.getSharedPointer(offset + thread.scalar(op.getBuffer())));
+      });
     if (op.getOptional())
       emitCompletion(thread, barrier, thread.constant(op.getBytes()), thread.constant(1, 1));
     else
@@ -32,30 +37,39 @@ void emitCopyIn(Thread &thread, CopyInOp op) {
   });
 }
 
-/// A lane has the loads of one column in flight together.
+/// A lane has 16 loads in flight: across its warp's rows, or its warp's columns.
 void emitFill(Thread &thread, FillOp op) {
   BufferType type = op.getBuffer().getType();
-  Type bits = thread.getIntegerType(8 * type.getElementBytes());
-  Int height = thread.constant(type.getShape()[0]);
+  int64_t bytes = type.getElementBytes();
+  size_t across = op.getTransposed() ? 1 : 0;
   thread.when(~thread.integer(thread.isDescribable(op.getArray())), [&] {
-    thread.repeat(
-        thread.integer(thread.warp) * kMmaDepth, height, kMmaDepth * static_cast<int64_t>(thread.role.getWarps()),
-        [&](const Int &top) {
-          Box box(thread, op, type, kMmaDepth, top);
-          Window window = getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
-          thread.repeat(thread.lane, thread.constant(type.getShape()[1]), kWarpLanes, [&](const Int &column) {
-            Int address = window.at(thread.constant(0), column, type.getElementBytes());
-            Int inside = (column < window.columns).select(window.rows, 0);
-            Registers values;
-            for (int64_t row = 0; row < kMmaDepth; ++row, address = address + window.rowStride * type.getElementBytes())
-              values.push_back(emitLoad(thread, bits, address, inside > row, Thread::Effects::Some));
-            Int first = thread.scalar(op.getBuffer()) + top * type.getSwizzle();
-            for (auto [row, value] : llvm::zip(llvm::seq(kMmaDepth), values))
-              LLVM::StoreOp::create(
-                  thread, value,
-                  thread.getSharedPointer(first + getSwizzledOffset(type, height, thread.constant(row), column)));
-          });
-        });
+    Box box(thread, op, type, type.getShape()[0], thread.constant(0));
+    Window window = getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
+    std::array ends{window.rows, window.columns};
+    auto copyStrand = [&](const Int &first, const Int &along) {
+      auto locate = [&](int64_t step) {
+        return across ? std::pair(along, first + step) : std::pair(first + step, along);
+      };
+      Int address = window.at(locate(0).first, locate(0).second, bytes);
+      Int stride = (across ? window.columnStride : window.rowStride) * bytes;
+      Int inside = (along < ends[1 - across]).select(ends[across] - first, 0);
+      Registers values;
+      for (int64_t step = 0; step < kMmaDepth; ++step, address = address + stride)
+        values.push_back(
+            emitLoad(thread, thread.getIntegerType(8 * bytes), address, inside > step, Thread::Effects::Some));
+      for (auto [step, value] : llvm::zip(llvm::seq(kMmaDepth), values)) {
+        auto [row, column] = locate(step);
+        LLVM::StoreOp::create(
+            thread, value,
+            thread.getSharedPointer(getSwizzledOffset(type, thread.constant(type.getShape()[0]), row, column) +
+                                    thread.scalar(op.getBuffer())));
+      }
+    };
+    thread.repeat(thread.constant(0), thread.constant(type.getShape()[across] / kMmaDepth),
+                  static_cast<int64_t>(thread.role.getWarps()), [&](const Int &band) {
+                    thread.repeat(thread.lane, thread.constant(type.getShape()[1 - across]), kWarpLanes,
+                                  [&](const Int &along) { copyStrand((band + thread.warp) * kMmaDepth, along); });
+                  });
     thread.syncWarp();
   });
 }
@@ -69,8 +83,9 @@ void storeByLanes(Thread &thread, const Window &window, BufferType type, const I
     Int column = element % columns;
     Value value = LLVM::LoadOp::create(thread, type.getElementType(),
                                        thread.getSharedPointer(staging + getSwizzledOffset(type, height, row, column)));
-    emitStore(thread, "global", window.at(row, column + first, type.getElementBytes()), value,
-              (row < window.rows) & (column + first < window.columns));
+    emitUpdate(thread, type.getElementType().isF32() ? attn::Update::Add : attn::Update::Replace,
+               window.at(row, column + first, type.getElementBytes()), value,
+               (row < window.rows) & (column + first < window.columns));
   });
 }
 
@@ -88,18 +103,25 @@ void emitCopyOut(Thread &thread, CopyOutOp op) {
     Box box(thread, op, type, rows, row);
     for (int64_t first = 0; first < columns; first += type.getShape()[1]) {
       int64_t width = std::min(type.getShape()[1], columns - first);
-      // The last copy must have read the buffer. Each word holds 2 columns, in one of 2 rows, of one of 4 lanes.
+      // The last copy must have read the buffer. Each word holds 4 bytes, in one of 2 rows, of one of 4 lanes.
       NVVM::CpAsyncBulkWaitGroupOp::create(thread, 0, thread.getUnitAttr());
       thread.syncWarp();
-      emitStoreMatrix(thread, type, staging, rest.take_front(width / 4));
-      rest = rest.drop_front(width / 4);
+      size_t count = width * type.getElementBytes() / 8;
+      (op.getAdd() ? emitStorePairs : emitStoreMatrix)(thread, type, staging, rest.take_front(count));
+      rest = rest.drop_front(count);
       thread.fenceAsyncProxy();
       thread.syncWarp();
       auto byTma = [&] {
-        for (int64_t column = 0; column < width; column += type.getPanelColumns())
-          NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-              thread, box.getMap(), thread.getSharedPointer(staging + type.getByteOffset({0, column})),
-              box.getCoordinates(first + column), Value(), NVVM::TMAStoreMode::TILE, Value());
+        for (int64_t column = 0; column < width; column += type.getPanelColumns()) {
+          Value panel = thread.getSharedPointer(staging + type.getByteOffset({0, column}));
+          Registers coordinates = box.getCoordinates(first + column);
+          if (op.getAdd())
+            NVVM::CpAsyncBulkTensorReduceOp::create(thread, box.getMap(), panel, NVVM::TMAReduxKind::ADD,
+                                                    NVVM::TMAStoreMode::TILE, coordinates, Value());
+          else
+            NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(thread, box.getMap(), panel, coordinates, Value(),
+                                                               NVVM::TMAStoreMode::TILE, Value());
+        }
         NVVM::CpAsyncBulkCommitGroupOp::create(thread);
       };
       thread.when(height == layout.getExtent(0) ? thread.constant(1, 1) : row < height, [&] {

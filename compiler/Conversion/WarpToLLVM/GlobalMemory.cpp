@@ -74,7 +74,7 @@ void emitScatter(Thread &thread, attn::ScatterOp op) {
   SmallVector<Place> places = findPlaces(thread, op);
   Registers owned = thread.findOwned(op.getValue().getType());
   for (auto [place, value, mine] : llvm::zip(places, thread.getElements(op.getValue()), owned))
-    emitStore(thread, "global", place.address, value, thread.integer(place.valid) & mine);
+    emitUpdate(thread, op.getUpdate(), place.address, value, thread.integer(place.valid) & mine);
 }
 } // namespace
 
@@ -92,6 +92,23 @@ void lowering::emitStore(Thread &thread, StringRef space, Value address, Value v
   Value bits = thread.createOrFold<arith::BitcastOp>(thread.getIntegerType(element.getIntOrFloatBitWidth()), value);
   thread.assemble(llvm::formatv("@$2 st.{0}.u{1} [$0], $1;", space, getStoredBits(element)), {},
                   {address, thread.integer(bits).to(getRegisterType(element).getWidth()), condition});
+}
+
+void lowering::emitUpdate(Thread &thread, attn::Update update, Value address, Value value, Value condition) {
+  if (update == attn::Update::Replace)
+    return emitStore(thread, "global", address, value, condition);
+  Type type = value.getType();
+  // Most of a masked gradient is zero.
+  if (update == attn::Update::Add) {
+    Value zero = thread.zero(type);
+    condition = thread.integer(condition) &
+                (type.isF32() ? Value(arith::CmpFOp::create(thread, arith::CmpFPredicate::UNE, value, zero))
+                              : Value(thread.integer(value).differs(zero)));
+  }
+  StringRef kind = update == attn::Update::Max ? "max.s" : "add.u";
+  thread.assemble(llvm::formatv("@$2 red.relaxed.gpu.global.{0}{1} [$0], $1;", type.isF32() ? "add.f" : kind,
+                                type.getIntOrFloatBitWidth()),
+                  {}, {address, value, condition});
 }
 
 bool lowering::emitGlobalAccess(Thread &thread, Operation *op) {

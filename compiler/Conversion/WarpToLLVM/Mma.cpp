@@ -27,7 +27,7 @@ public:
   Descriptor(Thread &thread, BufferType type, const Int &offset, bool kMajor)
       : thread(thread), type(type), kMajor(kMajor),
         // In a cluster, the high bits of a shared address name the block.
-        low(((thread.getSharedAddress(offset) & 0x3FFFF) >> 4) +
+        low(((thread.getSharedAddress(thread.constant(0)) & 0x3FFFF) >> 4) + (offset >> 4) +
             ((kMajor ? 1 : type.getShape()[0] * type.getSwizzle() / 16) << 16)) {}
 
   /// For the operand that starts at `depth` along the summed axis, and at `across` along the other.

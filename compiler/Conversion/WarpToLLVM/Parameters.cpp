@@ -36,12 +36,13 @@ Value Parameters::getInteger(Attribute expression) {
 
 Value Parameters::getReal(StringAttr name) { return get(builder.getF32Type(), "real", {{{"argument", name}}}); }
 
-Value Parameters::getTensorMap(Value array, size_t rowAxis, int64_t rows, int64_t swizzle, bool limited) {
+Value Parameters::getTensorMap(Value array, size_t rowAxis, int64_t rows, warp::BufferType buffer, bool limited) {
   return get(builder.getType<LLVM::LLVMPointerType>(), "tensor_map",
              {{{"argument", attn::getArrayName(array)},
                {"row_axis", builder.getI64IntegerAttr(static_cast<int64_t>(rowAxis))},
                {"rows", builder.getI64IntegerAttr(rows)},
-               {"swizzle", builder.getI64IntegerAttr(swizzle)},
+               {"columns", builder.getI64IntegerAttr(buffer.getPanelColumns())},
+               {"swizzle", builder.getI64IntegerAttr(buffer.getSwizzle())},
                {"limited", builder.getBoolAttr(limited)}}});
 }
 

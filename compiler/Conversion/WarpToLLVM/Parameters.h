@@ -21,7 +21,7 @@ public:
   Value getInteger(Attribute expression);
   Value getReal(StringAttr name);
   /// A map whose box is `rows` by one panel. A `limited` one has the extra axes that end a box at any row.
-  Value getTensorMap(Value array, size_t rowAxis, int64_t rows, int64_t swizzle, bool limited);
+  Value getTensorMap(Value array, size_t rowAxis, int64_t rows, warp::BufferType buffer, bool limited);
   /// An i64 that is 1 if the array's tensor maps are valid, and 0 if TMA cannot describe it.
   Value getDescribable(Value array);
   Value getWorkspace(int64_t offset);

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "compiler/Conversion/WarpToLLVM/Thread.h"
+#include "compiler/Conversion/WarpToLLVM/Box.h"
 
 using namespace attnc;
 using namespace attnc::lowering;
@@ -61,25 +61,60 @@ void readPairs(Thread &thread, ReadOp op) {
   thread.setElements(op, elements);
 }
 
+void loadBlock(Thread &thread, Value pointer, NVVM::MMALayout order, Registers &words) {
+  auto block =
+      LLVM::LLVMStructType::getLiteral(thread.getContext(), SmallVector<Type>(kBlockWords, thread.getI32Type()));
+  Value loaded = NVVM::LdMatrixOp::create(thread, block, pointer, kBlockWords, order, getBlockShape(thread),
+                                          NVVM::LdStMatrixEltType::B16);
+  for (int64_t index = 0; index < kBlockWords; ++index)
+    words.push_back(LLVM::ExtractValueOp::create(thread, loaded, index));
+}
+
 void readBlocks(Thread &thread, ReadOp op) {
-  auto block = LLVM::LLVMStructType::getLiteral(op.getContext(), SmallVector<Type>(kBlockWords, thread.getI32Type()));
   Registers words;
   forEachBand(thread, op.getBuffer(), op.getType(), [&](const Int &offset, int64_t blocks) {
-    for (Value pointer : findBlocks(thread, op.getBuffer().getType(), offset, blocks)) {
-      Value loaded = NVVM::LdMatrixOp::create(thread, block, pointer, kBlockWords, NVVM::MMALayout::row,
-                                              getBlockShape(thread), NVVM::LdStMatrixEltType::B16);
-      for (int64_t index = 0; index < kBlockWords; ++index)
-        words.push_back(LLVM::ExtractValueOp::create(thread, loaded, index));
-    }
+    for (Value pointer : findBlocks(thread, op.getBuffer().getType(), offset, blocks))
+      loadBlock(thread, pointer, NVVM::MMALayout::row, words);
   });
   thread.setRegisters(op.getResult(), words);
 }
 
+/// The swizzle repeats every 8 rows, so a few addresses serve all of a warp's columns.
+void readTransposed(Thread &thread, ReadOp op) {
+  BufferType type = op.getBuffer().getType();
+  const Layout &layout = getLayout(op);
+  bool packed = isPacked(op.getType());
+  Int lane = thread.integer(thread.lane);
+  Int row = packed ? lane % 8 + lane / kBlockSide * 8 : thread.getCoordinate(layout, 1);
+  Int column = packed ? lane / 8 % 2 * 8 + thread.integer(thread.warp) * kBlockSide : thread.getCoordinate(layout, 0);
+  Type stored = type.getElementType().isInteger(1) ? thread.getI8Type() : type.getElementType();
+  DenseMap<std::pair<int64_t, int64_t>, Value> bases;
+  Registers loaded;
+  for (const Coordinate &at : getRegisterCoordinates(op.getType())) {
+    if (packed && (at[0] % kBlockSide != 0 || at[1] % kBlockSide != 0))
+      continue;
+    Value &base = bases[{at[0], at[1] % 8}];
+    if (!base)
+      base = getSwizzledOffset(type, thread.constant(type.getShape()[0]), row + at[1] % 8, column + at[0]) +
+             thread.scalar(op.getBuffer());
+    Value pointer = thread.getSharedPointer(thread.integer(base) + at[1] / 8 * 8 * type.getSwizzle());
+    if (packed) {
+      loadBlock(thread, pointer, NVVM::MMALayout::col, loaded);
+      continue;
+    }
+    Value element = LLVM::LoadOp::create(thread, stored, pointer);
+    loaded.push_back(stored == type.getElementType() ? element : thread.integer(element).differs(0));
+  }
+  thread.setRegisters(op.getResult(), loaded);
+}
+
 void readMatrix(Thread &thread, ReadOp op) {
-  (isPacked(op.getType()) ? readBlocks : readPairs)(thread, op);
+  if (op.getTransposed())
+    readTransposed(thread, op);
+  else
+    (isPacked(op.getType()) ? readBlocks : readPairs)(thread, op);
   // TMA may fill the buffer again, once the warp has released it.
   thread.fenceAsyncProxy();
-  thread.syncWarp();
 }
 
 void writeMatrix(Thread &thread, WriteOp op) {
@@ -89,7 +124,6 @@ void writeMatrix(Thread &thread, WriteOp op) {
     emitStoreMatrix(thread, op.getBuffer().getType(), offset, rest.take_front(blocks * kBlockWords));
     rest = rest.drop_front(blocks * kBlockWords);
   });
-  thread.fenceAsyncProxy();
 }
 
 /// The offset of each element, for a tensor in row-major order.
@@ -135,7 +169,6 @@ void emitReceive(Thread &thread, ReceiveOp op) {
     thread.setRegisters(word, thread.shuffle(NVVM::ShflKind::idx, LLVM::LoadOp::create(thread, word.getType(), pointer),
                                              thread.constant(0)));
   }
-  thread.syncWarp();
 }
 } // namespace
 
@@ -153,6 +186,29 @@ void lowering::emitStoreMatrix(Thread &thread, BufferType type, Int offset, Arra
   for (auto [index, pointer] : llvm::enumerate(findBlocks(thread, type, offset, std::ssize(words) / kBlockWords)))
     NVVM::StMatrixOp::create(thread, pointer, words.slice(index * kBlockWords, kBlockWords), NVVM::MMALayout::row,
                              getBlockShape(thread), NVVM::LdStMatrixEltType::B16);
+}
+
+/// Half a warp stores 32 bytes in each of 4 rows, which the swizzle would put on 16 banks. So odd rows take their
+/// groups of 8 columns in another order.
+void lowering::emitStorePairs(Thread &thread, BufferType type, Int offset, ArrayRef<Value> elements) {
+  int64_t width = type.getSwizzle();
+  Int lane = thread.integer(thread.lane);
+  int64_t swapped = width == 128 ? 2 : 0;
+  Int odd = lane / 4 % 2;
+  Int first = swizzle(lane / 4 * width + lane % 4 * 8, width) ^ odd * (32 * swapped);
+  Value isOdd = odd.differs(0);
+  Value empty = LLVM::PoisonOp::create(thread, VectorType::get(2, thread.getF32Type()));
+  for (int64_t index = 0; index < std::ssize(elements); index += 2) {
+    Value pair = empty;
+    for (int64_t half : {0, 1})
+      pair = LLVM::InsertElementOp::create(
+          thread, pair,
+          thread.createOrFold<arith::SelectOp>(isOdd, elements[(index + half) ^ (4 * swapped)], elements[index + half]),
+          thread.constant(half));
+    int64_t step = type.getByteOffset({index / 2 % 2 * 8, index / 4 * 8});
+    LLVM::StoreOp::create(thread, pair,
+                          thread.getSharedPointer(offset + (first ^ step % width) + (step - step % width)));
+  }
 }
 
 bool lowering::emitSharedAccess(Thread &thread, Operation *op) {

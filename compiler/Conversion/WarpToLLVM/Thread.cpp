@@ -43,8 +43,8 @@ Registers Thread::emit(Block &block) {
 }
 
 void Thread::emit(Operation *op) {
-  for (auto *emitter :
-       {emitElementwise, emitShape, emitControl, emitGlobalAccess, emitSharedAccess, emitMma, emitCopy, emitBarrier})
+  for (auto *emitter : {emitElementwise, emitShape, emitRandom, emitControl, emitGlobalAccess, emitSharedAccess,
+                        emitMma, emitCopy, emitBarrier})
     if (emitter(*this, op))
       return;
   // The conversion that follows reports it.

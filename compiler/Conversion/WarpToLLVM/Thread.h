@@ -115,6 +115,7 @@ bool emitCopy(Thread &thread, Operation *op);
 bool emitElementwise(Thread &thread, Operation *op);
 bool emitGlobalAccess(Thread &thread, Operation *op);
 bool emitMma(Thread &thread, Operation *op);
+bool emitRandom(Thread &thread, Operation *op);
 bool emitShape(Thread &thread, Operation *op);
 bool emitSharedAccess(Thread &thread, Operation *op);
 
@@ -131,9 +132,15 @@ Value emitLoad(Thread &thread, Type type, Value address, Value condition, Thread
 /// Stores `value` at `address` in the state space `space`, if `condition` holds.
 void emitStore(Thread &thread, StringRef space, Value address, Value value, Value condition);
 
+/// Stores to global memory, or updates it atomically.
+void emitUpdate(Thread &thread, attn::Update update, Value address, Value value, Value condition);
+
 /// Writes 16 rows of a matrix in accumulator layout. `words` are packed, four for each 16 columns. `offset` is that of
 /// the first row's start.
 void emitStoreMatrix(Thread &thread, warp::BufferType type, Int offset, ArrayRef<Value> words);
+
+/// The same for f32, whose registers are not packed.
+void emitStorePairs(Thread &thread, warp::BufferType type, Int offset, ArrayRef<Value> elements);
 
 /// A matrix's packed registers, with zeros in the padding of `axes`.
 Registers packWithZeros(Thread &thread, Value matrix, ArrayRef<int> axes);

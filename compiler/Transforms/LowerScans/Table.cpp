@@ -12,9 +12,19 @@ Table::Table(Operation *user, ArrayRef<Value> inputs, ArrayRef<Operation *> gath
   if (!grid)
     return;
   Slice whole = findSlice({});
+  auto addKey = [&](Value index, Value extent) {
+    if (!whole.contains(index))
+      return;
+    Key key = findSubscriptKey(index, whole).value_or(Key{index, getHostExpression(extent), false});
+    if (!llvm::is_contained(getKeys(), key.value))
+      keys.push_back(key);
+  };
   for (auto [index, extent] : llvm::zip(grid.getBody()->getArguments(), grid.getExtents()))
-    if (whole.contains(index))
-      keys.push_back(findSubscriptKey(index, whole).value_or(Key{index, getHostExpression(extent), false}));
+    addKey(index, extent);
+  for (auto loop = user->getParentOfType<scf::ForOp>(); loop; loop = loop->getParentOfType<scf::ForOp>()) {
+    loops.push_back(loop);
+    addKey(loop.getInductionVar(), loop.getUpperBound());
+  }
 }
 
 Slice Table::findSlice(ArrayRef<Value> given) const {
@@ -25,12 +35,13 @@ Slice Table::findSlice(ArrayRef<Value> given) const {
   return slice;
 }
 
-std::optional<Table::Key> Table::findSubscriptKey(BlockArgument index, const Slice &whole) const {
+std::optional<Table::Key> Table::findSubscriptKey(Value index, const Slice &whole) const {
   for (Operation *gather : gathers) {
     auto first = cast<attn::GatherOp>(gather);
     for (auto [axis, subscript] : llvm::enumerate(first.getIndices())) {
       if (!subscript.getType().isInteger() || subscript == index || !whole.contains(subscript) ||
-          subscript.getParentBlock() != grid.getBody() || findSlice(subscript).contains(index))
+          !isa<attn::GridOp, scf::ForOp>(subscript.getParentBlock()->getParentOp()) ||
+          findSlice(subscript).contains(index))
         continue;
       // It must be nothing but this one subscript, or its value would matter out of range too.
       auto isOtherUse = [&](OpOperand &use) {
@@ -46,12 +57,15 @@ std::optional<Table::Key> Table::findSubscriptKey(BlockArgument index, const Sli
 }
 
 std::optional<StringRef> Table::findObstacle() const {
-  if (!grid || user->getParentOfType<scf::ForOp>() || user->getParentOfType<attn::ScanOp>())
-    return "the scan is not directly within the outermost grid";
+  if (!grid || user->getParentOfType<attn::ScanOp>())
+    return "the scan is within another one, or within no grid";
   if (llvm::any_of(keys, [](const Key &key) { return !key.extent; }))
-    return "the grid's extents are loaded";
+    return "it depends on an index whose extent is not known at launch";
   DenseSet<StringAttr> written = findWrittenArrays(grid);
   Slice slice = findSlice({});
+  for (scf::ForOp loop : loops)
+    if (llvm::any_of(loop.getRegionIterArgs(), [&](Value carried) { return slice.contains(carried); }))
+      return "it depends on a value that a loop carries";
   auto isLate = [&](Operation *op) {
     return isa<attn::DotOp, attn::ScanOp>(op) ||
            (isa<attn::LoadOp, attn::GatherOp>(op) && written.contains(attn::getArrayName(op->getOperand(0))));
@@ -85,17 +99,18 @@ void Table::build(Type element, ArrayRef<Attribute> dims, Attribute parts, funct
   shape.back() = makeHostExpression("*", shape.back(), any);
   array = createScratch(builder, loc, cast<attn::KernelOp>(grid->getParentOp()), shape, element);
 
-  auto earlier = attn::GridOp::create(builder, loc, extents, attn::ScheduleAttr());
-  Block *body = builder.createBlock(&earlier.getRegion(), {}, ValueRange(extents).getTypes(),
-                                    SmallVector<Location>(extents.size(), loc));
+  Block *body = createGrid(builder, loc, extents).getBody();
   IRMapping mapping;
+  SmallVector<Value> given = getKeys();
+  for (scf::ForOp loop : loops)
+    mapping.map(given.emplace_back(loop.getInductionVar()), Value(Int(builder, loc, 0)));
   Int inRange(builder, loc, 1, 1);
   for (auto [key, index] : llvm::zip(keys, body->getArguments())) {
     mapping.map(key.value, index);
     if (key.isSubscript)
       inRange = host(key.extent).differs(index) & inRange;
   }
-  findSlice(getKeys()).clone(*grid.getBody(), builder, mapping, [&](Operation *op) {
+  findSlice(given).clone(*grid.getBody(), builder, mapping, [&](Operation *op) {
     if (op == user)
       fill({builder, mapping, body->getArguments().back(), inRange});
   });

@@ -1,6 +1,6 @@
 //===- Table.h - Values that an earlier grid computes for a later one -*- C++ -*-===//
 //
-// A table has one axis for each index of the later grid that its contents depend on,
+// A table has one axis for each index of the later grid, or of a loop in it, that it depends on,
 // so what all heads share is computed once. Where an index matters only through a
 // subscript, as in `mask[h // group]`, the axis is that of the subscript instead, with
 // one more place that stands for every subscript that is out of range.
@@ -54,11 +54,13 @@ private:
   };
 
   Slice findSlice(ArrayRef<Value> given) const;
-  std::optional<Key> findSubscriptKey(BlockArgument index, const Slice &whole) const;
+  std::optional<Key> findSubscriptKey(Value index, const Slice &whole) const;
   SmallVector<Value> locate(OpBuilder &builder, const IRMapping &mapping, ArrayRef<Value> indices) const;
 
   Operation *user;
   mutable attn::GridOp grid;
+  /// Those around `user`.
+  SmallVector<scf::ForOp> loops;
   SmallVector<Value> inputs;
   SmallVector<Operation *> gathers;
   SmallVector<Key> keys;

@@ -14,9 +14,7 @@ constexpr int64_t kSummarized = 16;
 constexpr int64_t kBounded = 128;
 
 Value reduce(OpBuilder &builder, attn::Combiner combiner, Value source) {
-  ArrayRef<int64_t> rest = attn::getShape(source).drop_back();
-  return attn::ReduceOp::create(builder, source.getLoc(), attn::getDataType(rest, getElementTypeOrSelf(source)),
-                                combiner, source, rest.size());
+  return createReduce(builder, source.getLoc(), combiner, source, std::ssize(attn::getShape(source)) - 1);
 }
 
 /// The least and the greatest along the last axis, over a function of one position.

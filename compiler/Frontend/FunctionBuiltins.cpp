@@ -1,0 +1,114 @@
+//===- FunctionBuiltins.cpp - Builtins that apply or differentiate a function -------------------------------------===//
+
+#include "compiler/Frontend/Builtins.h"
+
+#include "compiler/Frontend/KernelBuilder.h"
+
+using namespace attnc;
+using namespace attnc::frontend;
+
+namespace {
+/// Ends the current block with what `target` returns.
+void emitCall(Call &call, const Positional &target, ValueRange positions, Type type) {
+  Emitter &emit = call.emit;
+  Object result = call.interpreter.callOnPositions(target, positions);
+  if (!result.isData())
+    emit.fail(Object(target.function).describe() + " must return a number, but returns " + result.describe());
+  attn::YieldOp::create(emit, emit.coerce(result, type));
+  checkPure(emit.getBlock());
+}
+
+Positional getTarget(Call &call, size_t index) {
+  return {call.emit.expect<Function>(call[index], "a function"), call[index + 1].get<Tuple>()};
+}
+
+/// An op on the matrix `source`, with the builder at the start of its empty region.
+template <typename Op> Op beginPositional(Call &call, const Object &source, const Positional &target) {
+  Emitter &emit = call.emit;
+  SmallVector<Value> tiles;
+  SmallVector<int64_t> shape;
+  for (const Object &argument : target.arguments) {
+    if (const auto *tile = argument.as<Tile>()) {
+      tiles.push_back(attn::TileOp::create(emit, emit.getType<attn::TileType>(tile->size), tile->start, tile->limit));
+      shape.push_back(tile->size);
+    }
+  }
+  Value matrix = emit.convert(source, emit.getF32Type());
+  if (tiles.size() != 2 || attn::getShape(matrix) != ArrayRef(shape) ||
+      llvm::any_of(target.arguments, [](const Object &each) { return each.is<Tiles>(); }))
+    emit.fail("al." + call.name + " takes a matrix, and a tile for its rows and for its columns; got " +
+              spell(matrix.getType()) + " and tiles of " + spell(shape));
+  Op op = Op::create(emit, matrix, tiles[0], tiles[1]);
+  Block *block = emit.createBlock(&op.getRegion());
+  if (std::is_same_v<Op, attn::ScoreOp>)
+    block->addArgument(matrix.getType(), emit.getLoc());
+  Type positions = attn::getDataType(shape, emit.getI64Type());
+  block->addArguments({positions, positions}, {emit.getLoc(), emit.getLoc()});
+  return op;
+}
+
+template <typename Op> Object positional(Call &call) {
+  Positional target = getTarget(call, 1);
+  Op op = beginPositional<Op>(call, call[0], target);
+  if (std::is_same_v<Op, attn::ScoreOp>)
+    target.arguments.insert(target.arguments.begin(), op.getBody()->getArgument(0));
+  emitCall(call, target, op.getBody()->getArguments().take_back(2), op.getType());
+  call.emit.setInsertionPointAfter(op);
+  return op.getResult();
+}
+
+/// The call's last argument says whether sums are deterministic. `input` may be null.
+Value emitPullback(Call &call, Value cotangent, Value input, Positional target, ValueRange positions, bool accumulate) {
+  Emitter &emit = call.emit;
+  auto op = attn::PullbackOp::create(emit, cotangent, input, ValueRange(), ValueRange(),
+                                     call.isSet(call.arguments.size() - 1));
+  emit.createBlock(&op.getRegion());
+  if (input)
+    target.arguments.insert(target.arguments.begin(), input);
+  emitCall(call, target, positions, cotangent.getType());
+  if (accumulate) {
+    for (auto [primal, gradient] : call.interpreter.getKernel().bindGradients(op.getRegion())) {
+      op.getPrimalsMutable().append(primal);
+      op.getGradientsMutable().append(gradient);
+    }
+  }
+  emit.setInsertionPointAfter(op);
+  return op;
+}
+
+Value differentiateOnTiles(Call &call, const Object *scores, const Positional &target, bool accumulate) {
+  Emitter &emit = call.emit;
+  Value cotangent = emit.convert(call[0], emit.getF32Type());
+  auto op =
+      beginPositional<attn::ScoreOp>(call, scores ? emit.coerce(*scores, cotangent.getType()) : cotangent, target);
+  ValueRange arguments = op.getBody()->getArguments();
+  attn::YieldOp::create(
+      emit, emitPullback(call, cotangent, scores ? arguments[0] : Value(), target, arguments.drop_front(), accumulate));
+  emit.setInsertionPointAfter(op);
+  return op;
+}
+
+Object scoreGrad(Call &call) {
+  return differentiateOnTiles(call, &call[1], getTarget(call, 2), call.isSet(4, /*byDefault=*/true));
+}
+
+Object biasGrad(Call &call) {
+  differentiateOnTiles(call, nullptr, getTarget(call, 1), /*accumulate=*/true);
+  return None();
+}
+
+Object grad(Call &call) {
+  emitPullback(call, call.emit.convert(call[0], call.emit.getF32Type()), {}, getTarget(call, 1), {},
+               /*accumulate=*/true);
+  return None();
+}
+} // namespace
+
+ArrayRef<Builtin> frontend::getFunctionBuiltins() {
+  static const Builtin kBuiltins[] = {{"bias", "s f *", positional<attn::BiasOp>},
+                                      {"score", "s f *", positional<attn::ScoreOp>},
+                                      {"score_grad", "ds s f * accumulate? deterministic?", scoreGrad},
+                                      {"bias_grad", "ds f * deterministic?", biasGrad},
+                                      {"grad", "dy f * deterministic?", grad}};
+  return kBuiltins;
+}
