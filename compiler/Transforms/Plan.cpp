@@ -121,10 +121,13 @@ public:
 private:
   int chooseWarpgroups() {
     int64_t rows = 0;
-    bool large = false;
+    bool thirds = true;
+bool large = false;
     grid.walk([&](Operation *op) {
-      if (auto dot = dyn_cast<attn::DotOp>(op))
+      if (auto dot = dyn_cast<attn::DotOp>(op)) {
         rows = std::max(rows, dot.getType().getDimSize(0));
+thirds &= dot.getType().getDimSize(0) % (3 * kMmaRows) == 0;
+}
       for (Value operand : op->getOperands()) {
         ArrayRef<int64_t> shape = attn::getShape(operand);
         large |= !isa<attn::TransposeOp>(op) && ShapedType::getNumElements(shape) > 4096 &&
@@ -133,7 +136,7 @@ private:
     });
     if (rows == 0)
       return large ? 2 : 1;
-    if (rows % (3 * kMmaRows) == 0)
+    if (thirds)
       return 3;
     return rows > kMmaRows ? 2 : 1;
   }
