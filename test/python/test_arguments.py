@@ -102,18 +102,19 @@ def test_tensors_on_two_devices(gpu):
     assert_refused(case, "v", v=case.v.cpu())
 
 
+LAYOUTS = {
+    "address": lambda make, rows: make(rows, 65)[..., 1:],
+    "rows": lambda make, rows: make(rows, 65).contiguous()[..., :64],
+    "step": lambda make, rows: make(rows, 128)[..., ::2],
+    "transposed": lambda make, rows: make(64, rows).mT,
+}
+
+
 @pytest.mark.parametrize("names", ["q", "k", "v", "out", "q k v out"])
-@pytest.mark.parametrize("layout", ["address", "rows", "step", "transposed"])
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_strides_and_alignment(memory, names, layout):
     case = AttentionCase(memory, 150, 300)
     for name in names.split():
         make = partial(memory.output if name == "out" else memory.normal, 1, 2, dtype=torch.bfloat16)
-        rows = getattr(case, name).shape[2]
-        tensor = {
-            "address": lambda: make(rows, 65)[..., 1:],
-            "rows": lambda: make(rows, 65).contiguous()[..., :64],
-            "step": lambda: make(rows, 128)[..., ::2],
-            "transposed": lambda: make(64, rows).mT,
-        }[layout]()
-        setattr(case, name, tensor)
+        setattr(case, name, LAYOUTS[layout](make, getattr(case, name).shape[2]))
     case.run().check()

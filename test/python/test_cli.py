@@ -12,8 +12,9 @@ import safetensors.torch
 import torch
 
 from command import run_attnc
-from numerics import assert_attention, assert_equal, window
+from numerics import assert_attention, assert_equal, attention, window
 from sources import KERNELS, ROOT
+from test_backward_reference import assert_gradient
 
 GEMM = ROOT / "examples" / "gemm.attn"
 VARIANTS = ROOT / "examples" / "variants.attn"
@@ -247,6 +248,54 @@ def test_run_attention_on_safetensors(device_flag):
     assert results.keys() == {"out", "lse"}
     variant = {"mask": window(40), "bias": lambda b, h, i, j: slopes[h] * (j - i)}
     assert_attention(results["out"], results["lse"], q, k, v, **variant)
+
+
+@pytest.fixture
+def backward():
+    """The arguments that choose the backward pass of `local_alibi`."""
+    shutil.copy(VARIANTS, "variants.attn")
+    Path("backward.attn").write_text(
+        "from attnc.library import attention_backward\n"
+        "from variants import alibi, window\n"
+        "local_alibi_backward = attention_backward(mask=window, bias=alibi, head_dim=64)\n"
+    )
+    return "backward.attn", "-Dd_lse=None"
+
+
+def test_backward_is_an_artifact(backward):
+    run_attnc("compile", *backward, "-o", "all.ptx")
+    report = run_attnc("inspect", "all.ptx").stdout
+    assert re.findall(r"(\w+): .*, written", report) == ["d_q", "d_k", "d_v", "d_slopes"]
+    assert "d_slopes: f32[H]" in report
+    assert re.findall(r'"accumulated":true,"name":"(\w+)"', Path("all.ptx").read_text()) == ["d_slopes"]
+
+    run_attnc("compile", *backward, "-Dd_slopes=None", "-Dd_q=None", "-o", "some.ptx")
+    assert re.findall(r"(\w+): .*, written", run_attnc("inspect", "some.ptx").stdout) == ["d_k", "d_v"]
+
+
+@pytest.mark.parametrize("start", [None, 100.0], ids=["from-zero", "from-given"])
+def test_run_backward(device_flag, backward, start):
+    q, d_out = (torch.randn(1, 2, 150, 64).bfloat16() for _ in range(2))
+    k, v = (torch.randn(1, 1, 200, 64).bfloat16() for _ in range(2))
+    inputs = {"q": q, "k": k, "v": v, "slopes": torch.tensor([0.25, 0.0625])}
+
+    def reference(dtype):
+        q, k, v, slopes = leaves = [x.detach().to(dtype).requires_grad_() for x in inputs.values()]
+        out, lse = attention(q, k, v, dtype, mask=window(40), bias=lambda b, h, i, j: slopes[h] * (j - i))
+        gradients = torch.autograd.grad(out, leaves, d_out.to(dtype))
+        return {"out": out, "lse": lse, **{f"d_{name}": x for name, x in zip(inputs, gradients, strict=True)}}
+
+    exact, rounded = reference(torch.float64), reference(torch.bfloat16)
+    given = {**inputs, "d_out": d_out, "out": exact["out"].bfloat16(), "lse": exact["lse"].float()}
+    if start is not None:
+        given["d_slopes"] = torch.full([2], start)
+    safetensors.torch.save_file(given, "in.safetensors")
+    run_attnc("run", *backward, device_flag, "--inputs", "in.safetensors", "-a", "width=40", "-o", "out.safetensors")
+    results = safetensors.torch.load_file("out.safetensors")
+    assert results.keys() == {"d_q", "d_k", "d_v", "d_slopes"}
+    results["d_slopes"] -= start or 0
+    for name in inputs:
+        assert_gradient(name, *(each[f"d_{name}"] for each in (results, exact, rounded)), torch.bfloat16)
 
 
 def test_random_inputs_follow_the_seed():

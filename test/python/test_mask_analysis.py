@@ -415,12 +415,46 @@ def test_explain_names_the_level_of_each_clause(expression, parameters, levels):
     assert explain(expression, parameters) == [f"gets level {level}" for level in levels]
 
 
-def test_explain_says_why_a_clause_skips_nothing():
-    source = SOURCE.format(", ids: al.i32[N]", "ids[i] == ids[j]")
-    looped = "for b, h in al.grid(B, H):\n      for rows in al.tiles(M, BM):"
-    Path("mask.attn").write_text(source.replace("for b, h, rows in al.grid(B, H, al.tiles(M, BM)):", looped))
-    text = run_attnc("check", "mask.attn", "--kernel=scan_keys", "--explain").stderr
-    assert re.search("clause 1 of 1 of the mask skips no tile .* not directly within the outermost grid", text)
+# The loop over heads goes in the first gap, and the head in the second.
+LOOPED = """import attnc.language as al
+
+@al.function
+def mask(b, h, i, j, ids: al.i32[B, H, N]):
+    return ids[b, h, i] == ids[b, h, j]
+
+@al.function
+def everything(j):
+    return True
+
+@al.kernel
+def scan(kept: al.i32[B, H, N, N], counts: al.i32[B]):
+    for b, rows in al.grid(B, al.tiles(N, 16)):
+        carried = 0
+        {}:
+            for keys, keep in al.visible(mask, b, {}, rows, al.tiles(N, 16)):
+                al.store(kept[b, carried, rows, keys], keep)
+            carried += 1
+"""
+
+
+def test_scan_in_a_loop_gets_a_list():
+    Path("mask.attn").write_text(LOOPED.format("for h in range(H)", "h"))
+    assert "clause 1 of 1 of the mask gets level 2" in run_attnc("check", "mask.attn", "--explain").stderr
+
+
+@pytest.mark.parametrize(
+    ("loop", "head", "reason"),
+    [
+        ("for _, inside in al.visible(everything, al.tiles(H, 16))", "0", "the scan is within another one"),
+        ("for h in range(counts[b])", "h", "an index whose extent is not known at launch"),
+        ("for _ in range(H)", "carried", "a value that a loop carries"),
+        ("for _ in range(H)", "kept[b, 0, 0, 0]", "what its own grid computes or writes"),
+    ],
+)
+def test_explain_says_why_a_clause_skips_nothing(loop, head, reason):
+    Path("mask.attn").write_text(LOOPED.format(loop, head))
+    text = run_attnc("check", "mask.attn", "--explain").stderr
+    assert re.search(f"clause 1 of 1 of the mask skips no tile .*{reason}", text)
 
 
 POSITIONS = ("show-mask", EXAMPLES / "positions.attn")

@@ -68,3 +68,13 @@ def test_library(tmp_path, dtype, dim, mask):
     ptx = assert_assembles_cleanly(tmp_path, source, f"-Ddtype=al.{dtype}", f"-Dhead_dim={dim}", f"-Dmask={mask}")
     assert_uses_hopper(ptx)
     assert f".f32.{dtype}.{dtype}" in ptx
+
+
+@pytest.mark.parametrize("mask", ["None", "causal"])
+@pytest.mark.parametrize("dim", [64, 128])
+def test_library_backward(tmp_path, dim, mask):
+    source = tmp_path / "library.attn"
+    source.write_text("from attnc.library import attention_backward, causal\n")
+    ptx = assert_assembles_cleanly(tmp_path, source, "-Dd_lse=None", f"-Dhead_dim={dim}", f"-Dmask={mask}")
+    assert "wgmma.mma_async" in ptx
+    assert "cp.reduce.async.bulk.tensor" in ptx, "dQ is not added by TMA"

@@ -21,14 +21,28 @@ func.func @widest_alignment_first() {
 
 // CHECK-LABEL: func @scratch_is_shared
 func.func @scratch_is_shared() {
-  // CHECK: shared_bytes = 320
+  // CHECK: shared_bytes = 384
   warp.stage 1 #schedule {
-    // CHECK-NEXT: warp.alloc 1 {offset = 64 : i64, scratch}
+    // CHECK-NEXT: warp.alloc 1 {offset = 128 : i64, scratch}
     %large = warp.alloc 1 {scratch} : <[64], f32, swizzle 0>
-    // CHECK-NEXT: warp.alloc 1 {offset = 64 : i64, scratch}
+    // CHECK-NEXT: warp.alloc 1 {offset = 128 : i64, scratch}
     %small = warp.alloc 1 {scratch} : <[32], f32, swizzle 0>
     // CHECK-NEXT: warp.alloc 1 {offset = 0 : i64}
     %own = warp.alloc 1 : <[16], f32, swizzle 0>
+  }
+  return
+}
+
+// CHECK-LABEL: func @staging_is_shared
+func.func @staging_is_shared() {
+  // CHECK: shared_bytes = 9216
+  warp.stage 1 #schedule {
+    // CHECK-NEXT: warp.alloc 4 {offset = 0 : i64, staging}
+    %stores = warp.alloc 4 {staging} : <[16, 64], f16, swizzle 128>
+    // CHECK-NEXT: warp.alloc 1 {offset = 8192 : i64}
+    %own = warp.alloc 1 : <[8, 64], f16, swizzle 128>
+    // CHECK-NEXT: warp.alloc 4 {offset = 0 : i64, staging}
+    %additions = warp.alloc 4 {staging} : <[16, 32], f32, swizzle 128>
   }
   return
 }

@@ -138,3 +138,28 @@ attn.kernel @gather_reads_each_column_once [#attn.parameter<"a", !attn.array<["N
   %x = attn.gather %a[%j] if %all : <["N"], f32>[tensor<4x8xi64>], tensor<4x8xi1> -> tensor<4x8xf32>
   attn.print ["", ""], %x : tensor<4x8xf32>
 }
+
+// CHECK-LABEL: func @additions_to_one_place_are_summed
+// CHECK-SAME: (%[[X:.*]]: tensor<4x8xf32>, %[[COLUMNS:.*]]: tensor<8xi64>)
+// CHECK: %[[SUMS:.*]] = attn.reduce sum %[[X]] along 0
+// CHECK: attn.scatter add %[[SUMS]], %{{.*}}[%[[COLUMNS]]]
+func.func @additions_to_one_place_are_summed(%x: tensor<4x8xf32>, %columns: tensor<8xi64>) {
+  %a = attn.scratch "a" : <["N"], f32>
+  %all = arith.constant dense<true> : tensor<4x8xi1>
+  %j = attn.broadcast %columns [1] : tensor<8xi64> -> tensor<4x8xi64>
+  attn.scatter add %x, %a[%j] if %all : tensor<4x8xf32>, <["N"], f32>[tensor<4x8xi64>], tensor<4x8xi1>
+  return
+}
+
+// CHECK-LABEL: func @stores_and_masked_additions_stay
+// CHECK-SAME: (%[[X:.*]]: tensor<4x8xf32>,
+// CHECK: attn.scatter %[[X]],
+// CHECK: attn.scatter add %[[X]],
+func.func @stores_and_masked_additions_stay(%x: tensor<4x8xf32>, %columns: tensor<8xi64>, %keep: tensor<4x8xi1>) {
+  %a = attn.scratch "a" : <["N"], f32>
+  %all = arith.constant dense<true> : tensor<4x8xi1>
+  %j = attn.broadcast %columns [1] : tensor<8xi64> -> tensor<4x8xi64>
+  attn.scatter %x, %a[%j] if %all : tensor<4x8xf32>, <["N"], f32>[tensor<4x8xi64>], tensor<4x8xi1>
+  attn.scatter add %x, %a[%j] if %keep : tensor<4x8xf32>, <["N"], f32>[tensor<4x8xi64>], tensor<4x8xi1>
+  return
+}

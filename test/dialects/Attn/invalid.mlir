@@ -274,3 +274,85 @@ func.func @patch_condition(%x: tensor<4x8xf32>, %needed: tensor<8xi1>) {
   }
   return
 }
+
+func.func @ramp_starts(%first: tensor<8xf32>) {
+  // expected-error @below {{expects starts of shape [4], but got 'tensor<8xf32>'}}
+  %ramp = attn.ramp %first by 1 : tensor<8xf32> -> tensor<4x8xf32>
+  return
+}
+
+func.func @random_vector(%n: i64) {
+  // expected-error @below {{must be 2D tensor of 64-bit signless integer values}}
+  %bits = attn.random %n, %n at %n, %n : tensor<16xi64>
+  return
+}
+
+func.func @add_short_floats(%x: tensor<16xf16>, %n: i64) {
+  %a = attn.scratch "a" : <["N"], f16>
+  %rows = attn.tile %n, %n : <16>
+  // expected-error @below {{has no atomic add for 'f16'}}
+  attn.store add %x, %a[%rows] : tensor<16xf16>, <["N"], f16>[!attn.tile<16>]
+  return
+}
+
+func.func @maximum_of_floats(%x: f32, %n: i64, %keep: i1) {
+  %a = attn.scratch "a" : !array
+  // expected-error @below {{has no atomic max for 'f32'}}
+  attn.scatter max %x, %a[%n] if %keep : f32, !array[i64], i1
+  return
+}
+
+func.func @deterministic_integers(%n: i64, %keep: i1) {
+  %a = attn.scratch "a" : <["N"], i64>
+  // expected-error @below {{has no atomic add_deterministic for 'i64'}}
+  attn.scatter add_deterministic %n, %a[%n] if %keep : i64, <["N"], i64>[i64], i1
+  return
+}
+
+func.func @pullback_cotangent(%dy: f16) {
+  // expected-error @below {{expects an f32 cotangent}}
+  %dx = attn.pullback %dy : f16 {
+    attn.yield %dy : f16
+  }
+  return
+}
+
+func.func @pullback_input(%dy: f32, %x: tensor<8xf32>) {
+  // expected-error @below {{and an input of the same type}}
+  %dx = attn.pullback %dy : f32 to %x : tensor<8xf32> {
+    attn.yield %dy : f32
+  }
+  return
+}
+
+func.func @pullback_gradient_element(%dy: f32, %c: f32, %sum: !attn.array<[1], f16>) {
+  // expected-error @below {{expects an f32 array for each primal}}
+  %dx = attn.pullback %dy : f32 and(%c : f32) into(%sum : !attn.array<[1], f16>) {
+    attn.yield %c : f32
+  }
+  return
+}
+
+func.func @pullback_gradient_rank(%dy: f32, %table: !attn.array<["H", "N"], f32>, %sums: !array) {
+  // expected-error @below {{expects an f32 array for each primal, with its axes}}
+  %dx = attn.pullback %dy : f32 and(%table : !attn.array<["H", "N"], f32>) into(%sums : !array) {
+    attn.yield %dy : f32
+  }
+  return
+}
+
+func.func @pullback_gradient_count(%dy: f32, %c: f32, %sums: !array) {
+  // expected-error @below {{expects an f32 array for each primal}}
+  %dx = attn.pullback %dy : f32 and(%c, %dy : f32, f32) into(%sums : !array) {
+    attn.yield %c : f32
+  }
+  return
+}
+
+func.func @pullback_yield(%dy: f32, %n: i64) {
+  // expected-error @below {{expects its region to yield ('f32')}}
+  %dx = attn.pullback %dy : f32 {
+    attn.yield %n : i64
+  }
+  return
+}

@@ -158,3 +158,47 @@ func.func @scores(%s: tensor<16x32xf32>, %n: i64, %limits: tensor<16xi64>, %move
   }
   return
 }
+
+// CHECK-LABEL: func @generated
+// CHECK-SAME: (%[[FIRST:.*]]: tensor<16xf32>, %[[SEED:.*]]: i64, %[[STREAM:.*]]: i64, %[[ROW:.*]]: i64, %[[COLUMN:.*]]: i64)
+func.func @generated(%first: tensor<16xf32>, %seed: i64, %stream: i64, %row: i64, %column: i64) {
+  // CHECK: attn.ramp %[[FIRST]] by -2 : tensor<16xf32> -> tensor<16x32xf32>
+  %ramp = attn.ramp %first by -2 : tensor<16xf32> -> tensor<16x32xf32>
+  // CHECK: attn.random %[[SEED]], %[[STREAM]] at %[[ROW]], %[[COLUMN]] : tensor<16x32xi64>
+  %bits = attn.random %seed, %stream at %row, %column : tensor<16x32xi64>
+  return
+}
+
+// CHECK-LABEL: func @updates
+// CHECK-SAME: (%[[X:.*]]: tensor<16xf32>, %[[N:.*]]: i64, %[[KEEP:.*]]: i1)
+func.func @updates(%x: tensor<16xf32>, %n: i64, %keep: i1) {
+  // CHECK: %[[SUMS:.*]] = attn.scratch "sums" zero : <["N"], f32>
+  %sums = attn.scratch "sums" zero : <["N"], f32>
+  // CHECK: %[[PEAKS:.*]] = attn.scratch "peaks" : <["N"], i64>
+  %peaks = attn.scratch "peaks" : <["N"], i64>
+  %rows = attn.tile %n, %n : <16>
+  // CHECK: attn.store add %[[X]], %[[SUMS]][
+  attn.store add %x, %sums[%rows] : tensor<16xf32>, <["N"], f32>[!attn.tile<16>]
+  // CHECK: attn.store add_deterministic %[[X]], %[[SUMS]][
+  attn.store add_deterministic %x, %sums[%rows] : tensor<16xf32>, <["N"], f32>[!attn.tile<16>]
+  // CHECK: attn.scatter max %[[N]], %[[PEAKS]][%[[N]]] if %[[KEEP]]
+  attn.scatter max %n, %peaks[%n] if %keep : i64, <["N"], i64>[i64], i1
+  // CHECK: attn.scatter %[[N]], %[[PEAKS]][%[[N]]] if %[[KEEP]]
+  attn.scatter replace %n, %peaks[%n] if %keep : i64, <["N"], i64>[i64], i1
+  return
+}
+
+// CHECK-LABEL: func @pullbacks
+// CHECK-SAME: (%[[DY:.*]]: f32, %[[X:.*]]: f32, %[[CAP:.*]]: f32, %[[SUM:.*]]: !attn.array
+func.func @pullbacks(%dy: f32, %x: f32, %cap: f32, %sum: !attn.array<[1], f32>) {
+  // CHECK: attn.pullback %[[DY]] : f32 to %[[X]] : f32 {
+  // CHECK-NEXT: attn.yield %[[X]] : f32
+  %0 = attn.pullback %dy : f32 to %x : f32 {
+    attn.yield %x : f32
+  }
+  // CHECK: attn.pullback %[[DY]] : f32 and(%[[CAP]] : f32) into(%[[SUM]] : !attn.array<[1], f32>) attributes {deterministic} {
+  %1 = attn.pullback %dy : f32 and(%cap : f32) into(%sum : !attn.array<[1], f32>) attributes {deterministic} {
+    attn.yield %cap : f32
+  }
+  return
+}

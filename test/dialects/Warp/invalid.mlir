@@ -5,6 +5,8 @@
                            staging = 1, balance = false>
 #accumulator = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 #blocked = #warp.layout<2, [(2, 1, 32), (16, 0, 4)], [(32, 1, 1)], [(4, 0, 1)]>
+#striped = #warp.layout<1, [(2, 0, 32)], [(32, 0, 1)], [(4)]>
+#pairs = #warp.layout<1, [(2, 0, 1)], [(32, 0, 2)], [(4)]>
 !array = !attn.array<["M", 64], f16>
 !buffer = !warp.buffer<[64, 64], f16, swizzle 128>
 !flat = !warp.buffer<[64, 64], f16, swizzle 0>
@@ -133,6 +135,56 @@ func.func @read_another_element(%buffer: !buffer) {
   return
 }
 
+func.func @read_transposed_unswizzled(%buffer: !flat) {
+  // expected-error @below {{transposes only from a swizzled buffer}}
+  %x = warp.read %buffer {transposed} : !flat -> !operand
+  return
+}
+
+func.func @read_transposed_layout(%buffer: !buffer) {
+  // expected-error @below {{to accumulator layout}}
+  %x = warp.read %buffer {transposed} : !buffer -> !blocked
+  return
+}
+
+func.func @send_too_much(%n: i32, %buffer: !warp.buffer<[1], i32, swizzle 0>) {
+  // expected-error @below {{cannot fit}}
+  warp.send %buffer, %n, %n : <[1], i32, swizzle 0>
+  return
+}
+
+func.func @receive_too_much(%buffer: !warp.buffer<[1], i32, swizzle 0>) {
+  // expected-error @below {{cannot fit}}
+  %words:2 = warp.receive %buffer : <[1], i32, swizzle 0> -> i32, i32
+  return
+}
+
+func.func @cursor_outside_stage() {
+  // expected-error @below {{expects parent op 'warp.stage'}}
+  %cursor = warp.cursor 2
+  return
+}
+
+func.func @cursor_period() {
+  warp.stage 1 #schedule {
+    // expected-error @below {{attribute 'period' failed to satisfy constraint}}
+    %cursor = warp.cursor 0
+  }
+  return
+}
+
+func.func @advance_barriers(%barriers: !warp.barriers) {
+  // expected-error @below {{operand #0 must be}}
+  %position = "warp.advance"(%barriers) : (!warp.barriers) -> i32
+  return
+}
+
+func.func @nth_of_another_type(%first: !buffer, %n: i32) {
+  // expected-error @below {{all of {first, result} have same type}}
+  %nth = "warp.nth"(%first, %n) : (!buffer, i32) -> !short
+  return
+}
+
 func.func @copy_coordinates(%a: !array, %i: i64, %buffer: !buffer) {
   // expected-error @below {{expects one coordinate for each axis}}
   warp.copy_in %a[%i] box [64, 64] rows 0 to %buffer : !array, !buffer
@@ -145,9 +197,9 @@ func.func @copy_row_axis(%a: !array, %i: i64, %buffer: !buffer) {
   return
 }
 
-func.func @copy_rank(%a: !attn.array<[2, 2, 2, "M", 64], f16>, %i: i64, %buffer: !buffer) {
+func.func @copy_rank(%a: !attn.array<[2, 2, 2, 2, "M", 64], f16>, %i: i64, %buffer: !buffer) {
   // expected-error @below {{needs a tensor map of more than 5 axes}}
-  warp.copy_in %a[%i, %i, %i, %i, %i] box [64, 64] rows 3 below %i to %buffer : !attn.array<[2, 2, 2, "M", 64], f16>, !buffer
+  warp.copy_in %a[%i, %i, %i, %i, %i, %i] box [64, 64] rows 4 to %buffer : !attn.array<[2, 2, 2, 2, "M", 64], f16>, !buffer
   return
 }
 
@@ -178,6 +230,31 @@ func.func @copy_half_panel(%a: !array, %i: i64, %buffer: !buffer) {
 func.func @copy_tall_box(%a: !array, %i: i64, %buffer: !warp.buffer<[264, 64], f16, swizzle 128>) {
   // expected-error @below {{has a box of 264 rows, but TMA copies at most 256}}
   warp.copy_in %a[%i, %i] box [264, 64] rows 0 to %buffer : !array, !warp.buffer<[264, 64], f16, swizzle 128>
+  return
+}
+
+func.func @copy_short_vector(%a: !array, %i: i64, %row: !warp.buffer<[1, 32], f16, swizzle 0>) {
+  // expected-error @below {{expects a swizzled buffer of 'f16', but got}}
+  warp.copy_in %a[%i, %i] box [1, 32] rows 0 to %row : !array, <[1, 32], f16, swizzle 0>
+  return
+}
+
+func.func @fill_vector(%a: !array, %i: i64, %row: !warp.buffer<[1, 64], f16, swizzle 0>) {
+  // expected-error @below {{expects a swizzled buffer of 'f16', but got}}
+  warp.fill %a[%i, %i] rows 0 to %row : !array, <[1, 64], f16, swizzle 0>
+  return
+}
+
+func.func @copy_out_adds_short_floats(%x: !operand, %a: !array, %i: i64, %staging: !buffer) {
+  // expected-error @below {{either adds f32 or stores 16-bit floats}}
+  warp.copy_out %x, %a[%i, %i] rows 0 through %staging {add} : !operand, !array, !buffer
+  return
+}
+
+func.func @copy_out_stores_f32(%x: !sum, %a: !attn.array<["M", 64], f32>, %i: i64,
+                               %staging: !warp.buffer<[16, 32], f32, swizzle 128>) {
+  // expected-error @below {{either adds f32 or stores 16-bit floats}}
+  warp.copy_out %x, %a[%i, %i] rows 0 through %staging : !sum, <["M", 64], f32>, <[16, 32], f32, swizzle 128>
   return
 }
 
@@ -256,6 +333,18 @@ func.func @mma_lhs_depth(%a: !operand, %b: !buffer) {
 func.func @mma_transposed_registers(%a: !operand, %b: !buffer) {
   // expected-error @below {{not transposed}}
   %c = warp.mma %a, %b depth 64 {transpose_lhs} : !operand, !buffer -> !sum
+  return
+}
+
+func.func @shuffle_source(%x: tensor<64xf32, #pairs>) {
+  // expected-error @below {{expects a vector that is striped over the lanes of each warp}}
+  %y = warp.shuffle %x : tensor<64xf32, #pairs> -> tensor<64xf32, #striped>
+  return
+}
+
+func.func @shuffle_result(%x: tensor<64xf32, #striped>) {
+  // expected-error @below {{expects a result in which each register comes from one register of the source}}
+  %y = warp.shuffle %x : tensor<64xf32, #striped> -> tensor<64xf32, #pairs>
   return
 }
 

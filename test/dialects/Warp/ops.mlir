@@ -10,6 +10,10 @@
 #lanes = #warp.layout<2, [(2, 0, 8)], [(4, 1, 1), (8, 0, 1)], [(4, 0, 16)]>
 // CHECK-DAG: #[[$ROWS:.*]] = #warp.layout<2, [(2, 0, 8)], [(4), (8, 0, 1)], [(4, 0, 16)]>
 #rows = #warp.layout<2, [(2, 0, 8)], [(4), (8, 0, 1)], [(4, 0, 16)]>
+// CHECK-DAG: #[[$STRIPED:.*]] = #warp.layout<1, [(2, 0, 32)], [(32, 0, 1)], [(4)]>
+#striped = #warp.layout<1, [(2, 0, 32)], [(32, 0, 1)], [(4)]>
+// CHECK-DAG: #[[$COLUMNS:.*]] = #warp.layout<1, [(2, 0, 1), (8, 0, 8)], [(4, 0, 2), (8)], [(4)]>
+#columns = #warp.layout<1, [(2, 0, 1), (8, 0, 8)], [(4, 0, 2), (8)], [(4)]>
 // Modes of size 1 go, and neighbours merge.
 // CHECK-DAG: #[[$MERGED:.*]] = #warp.layout<1, [], [(32, 0, 1)], []>
 #split = #warp.layout<1, [(1, 0, 32)], [(4, 0, 1), (8, 0, 4)], []>
@@ -139,5 +143,37 @@ func.func @computation(%p: !operand, %b: !buffer) {
   %partial = warp.fold sum %done along 1 within thread : !sum -> tensor<64x4xf32, #lanes>
   // CHECK: warp.fold max %[[DONE]] along 1 within warp : {{.*}} -> tensor<64x1xf32, #[[$ROWS]]>
   %peak = warp.fold max %done along 1 within warp : !sum -> tensor<64x1xf32, #rows>
+  return
+}
+
+// CHECK-LABEL: func @vectors
+// CHECK-SAME: (%[[A:.*]]: !attn.array<{{.*}}>, %[[I:.*]]: i64, %[[ROW:.*]]: !warp.buffer<{{.*}}>, %[[X:.*]]: tensor
+func.func @vectors(%a: !attn.array<["M", 64], f32>, %i: i64, %row: !warp.buffer<[1, 64], f32, swizzle 0>,
+                   %x: tensor<64xf32, #striped>) {
+  // CHECK: warp.copy_in %[[A]][%[[I]], %[[I]]] box [1, 64] rows 0 to %[[ROW]] : <["M", 64], f32>, <[1, 64], f32, swizzle 0>
+  warp.copy_in %a[%i, %i] box [1, 64] rows 0 to %row : <["M", 64], f32>, <[1, 64], f32, swizzle 0>
+  // CHECK: warp.shuffle %[[X]] : tensor<64xf32, #[[$STRIPED]]> -> tensor<64xf32, #[[$COLUMNS]]>
+  %y = warp.shuffle %x : tensor<64xf32, #striped> -> tensor<64xf32, #columns>
+  return
+}
+
+// CHECK-LABEL: func @optional_copies
+// CHECK-SAME: (%[[A:.*]]: !attn.array<{{.*}}>, %[[I:.*]]: i64, %[[END:.*]]: i64, %[[BUFFER:.*]]: !warp.buffer
+func.func @optional_copies(%a: !array, %i: i64, %end: i64, %buffer: !buffer) {
+  // CHECK: warp.copy_in {{.*}} to %[[BUFFER]] {optional} :
+  warp.copy_in %a[%i, %i] box [64, 64] rows 0 to %buffer {optional} : !array, !buffer
+  // CHECK: warp.fill %[[A]][%[[I]], %[[I]]] rows 0 to %[[BUFFER]] : <["M", 64], f16>, <[64, 64], f16, swizzle 128>
+  warp.fill %a[%i, %i] rows 0 to %buffer : !array, !buffer
+  // CHECK: warp.fill {{.*}} rows 0 below %[[END]] to %[[BUFFER]] {transposed} :
+  warp.fill %a[%i, %i] rows 0 below %end to %buffer {transposed} : !array, !buffer
+  // CHECK: warp.read %[[BUFFER]] {transposed} :
+  %x = warp.read %buffer {transposed} : !buffer -> !operand
+  return
+}
+
+// CHECK-LABEL: func @addition
+func.func @addition(%x: !sum, %a: !attn.array<["M", 64], f32>, %i: i64, %staging: !warp.buffer<[16, 32], f32, swizzle 128>) {
+  // CHECK: warp.copy_out {{.*}} {add} : tensor<64x64xf32, #[[$ACC]]>, <["M", 64], f32>, <[16, 32], f32, swizzle 128>
+  warp.copy_out %x, %a[%i, %i] rows 0 through %staging {add} : !sum, <["M", 64], f32>, <[16, 32], f32, swizzle 128>
   return
 }
