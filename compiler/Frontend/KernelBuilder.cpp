@@ -313,7 +313,8 @@ void KernelBuilder::build(StringRef name) {
     fail(definition.loc, "a kernel cannot return a value; store it in a tensor");
   op.walk([](Operation *inner) {
     if (isa<attn::StoreOp, attn::ScatterOp>(inner) && !isInsideGrid(inner->getBlock()))
-      fail(inner->getLoc(), "al.store must be inside a loop over al.grid");
+      fail(inner->getLoc(), Twine(attn::getUpdate(inner) == attn::Update::Replace ? "al.store" : "al.atomic_add") +
+                                " must be inside a loop over al.grid");
     if (isa<attn::PullbackOp>(inner) && !isInsideGrid(inner->getBlock()))
       fail(inner->getLoc(), "a gradient must be taken inside a loop over al.grid");
   });

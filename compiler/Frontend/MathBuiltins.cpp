@@ -87,6 +87,9 @@ Object randomBits(Call &call) {
   const auto &rows = emit.expect<Tile>(call[2], "a tile of rows");
   const auto &columns = emit.expect<Tile>(call[3], "a tile of columns");
   emit.checkSize({rows.size, columns.size});
+  for (Value start : {rows.start, columns.start})
+    if (getConstantIntValue(start).value_or(0) % 16 != 0)
+      fail(emit.getLoc(), "al.rand_bits takes tiles that start at a multiple of 16");
   Value row = emit.integer(rows.start).floorDiv(16);
   return attn::RandomOp::create(emit, attn::getDataType({rows.size, columns.size}, emit.getI64Type()), seed, stream,
                                 row, emit.integer(columns.start).floorDiv(16))

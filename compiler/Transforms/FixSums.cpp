@@ -51,7 +51,13 @@ public:
     // The bits of magnitudes are in their order, and those of NaN come last.
     Int bits =
         integer(arith::BitcastOp::create(builder, attn::withElement(terms.getType(), builder.getI32Type()), terms));
-    Value largest = integer(mapping.lookupOrDefault(op.getMask())).select((bits & INT32_MAX).to(64), 0);
+    Int counts = integer(mapping.lookupOrDefault(op.getMask()));
+    for (auto [index, extent] : llvm::zip(op.getIndices(), extents)) {
+      auto spread = [&](Value value) { return createBroadcast(builder, op.getLoc(), value, attn::getShape(terms)); };
+      Value at = mapping.lookupOrDefault(index);
+      counts = counts & integer(at.getType().isInteger() ? spread(at) : at).within(spread(getSize(extent)));
+    }
+    Value largest = counts.select((bits & INT32_MAX).to(64), 0);
     while (isa<TensorType>(largest.getType()))
       largest =
           createReduce(builder, op.getLoc(), attn::Combiner::Max, largest, std::ssize(attn::getShape(largest)) - 1);
@@ -74,16 +80,18 @@ public:
     builder.setInsertionPointAfter(after);
     ArrayAttr dims = cast<attn::ArrayType>(array.getType()).getDims();
     auto broadcasts = [&](size_t axis) { return dims[axis] != extents[axis]; };
-    size_t last = extents.size() - 1;
-    SmallVector<Value> counts;
-    for (auto [axis, extent] : llvm::enumerate(extents)) {
-      Int size = integer(builder.createOrFold<attn::SizeOp>(builder.getI64Type(), extent));
-      counts.push_back(axis == last && !broadcasts(axis) ? size.ceilDiv(kRun) : size);
-    }
+    bool inRuns = !extents.empty() && !broadcasts(extents.size() - 1);
+    SmallVector<Value> counts =
+        llvm::map_to_vector(extents, [&](Attribute extent) -> Value { return getSize(extent); });
+    if (inRuns)
+      counts.back() = integer(counts.back()).ceilDiv(kRun);
     SmallVector<Value> parallel;
     for (auto [axis, count] : llvm::enumerate(counts))
       parallel.push_back(broadcasts(axis) ? constant(1) : count);
-    SmallVector<Value> indices(createGrid(builder, builder.getLoc(), parallel).getBody()->getArguments());
+    if (parallel.empty())
+      parallel.push_back(constant(1));
+    SmallVector<Value> indices(
+        createGrid(builder, builder.getLoc(), parallel).getBody()->getArguments().take_front(extents.size()));
     for (auto [axis, index] : llvm::enumerate(indices)) {
       if (!broadcasts(axis))
         continue;
@@ -92,10 +100,10 @@ public:
       builder.setInsertionPointToStart(loop.getBody());
       index = loop.getInductionVar();
     }
-    if (!broadcasts(last))
+    if (inRuns)
       indices.back() = createPositions(builder, builder.getLoc(), integer(indices.back()) * kRun, kRun);
 
-    Type type = indices.back().getType();
+    Type type = inRuns ? indices.back().getType() : builder.getI64Type();
     Value all = createInteger(builder, builder.getLoc(), attn::withElement(type, builder.getI1Type()), 1);
     Value units = attn::GatherOp::create(builder, type, integers, all, indices);
     Value sums =
@@ -108,6 +116,7 @@ public:
 private:
   Int integer(Value value) { return {builder, builder.getLoc(), value}; }
   Int constant(int64_t value, unsigned width = 64) { return {builder, builder.getLoc(), value, width}; }
+  Int getSize(Attribute extent) { return integer(builder.createOrFold<attn::SizeOp>(builder.getI64Type(), extent)); }
   Int read(Statistic statistic) {
     return integer(
         attn::GatherOp::create(builder, builder.getI64Type(), record, constant(1, 1), Value(constant(statistic))));
@@ -167,6 +176,8 @@ LogicalResult fixSums(attn::GridOp grid) {
     terms.addControl(op);
     terms.add(op.getValue());
     terms.add(op.getMask());
+    for (Value index : op.getIndices())
+      terms.add(index);
   }
   OpBuilder builder(grid);
   IRMapping mapping;

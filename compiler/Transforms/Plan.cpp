@@ -122,12 +122,12 @@ private:
   int chooseWarpgroups() {
     int64_t rows = 0;
     bool thirds = true;
-bool large = false;
+    bool large = false;
     grid.walk([&](Operation *op) {
       if (auto dot = dyn_cast<attn::DotOp>(op)) {
         rows = std::max(rows, dot.getType().getDimSize(0));
-thirds &= dot.getType().getDimSize(0) % (3 * kMmaRows) == 0;
-}
+        thirds &= dot.getType().getDimSize(0) % (3 * kMmaRows) == 0;
+      }
       for (Value operand : op->getOperands()) {
         ArrayRef<int64_t> shape = attn::getShape(operand);
         large |= !isa<attn::TransposeOp>(op) && ShapedType::getNumElements(shape) > 4096 &&

@@ -37,7 +37,7 @@ def Warp_StageOp : Warp_Op<"stage", [SingleBlock, NoTerminator, NoRegionArgument
 def Warp_RoleOp : Warp_Op<"role", [SingleBlock, NoTerminator, NoRegionArguments, HasParent<"StageOp">]> {
   let summary = "The program of some of a block's warps";
   let description = [{
-    An `elected` role runs on one thread of its one warp. With `registers`, the
+    An `elected` role acts as one thread of its one warp. With `registers`, the
     warpgroups that hold the role first change to that many per thread.
 
     ```mlir

@@ -108,7 +108,7 @@ void Module::launch(std::span<const AttncArgument> arguments, std::span<char> wo
   Binding binding = bind(arguments);
   auto address = reinterpret_cast<uintptr_t>(workspace.data());
   WorkspaceLayout layout = manifest.signature.layOut(binding, manifest.counters);
- size_t needed = layout.bytes;
+  size_t needed = layout.bytes;
   if (needed > 0 && (workspace.size() < needed || !address || address % kWorkspaceAlignment != 0))
     fail(ATTNC_ERROR_ARGUMENT, "the launch needs a workspace of ", needed, " bytes, aligned to ", kWorkspaceAlignment);
 

@@ -153,11 +153,13 @@ def test_whole_rows_of_bias_at_a_limit_give_finite_gradients(memory, limit):
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 
-@pytest.mark.xfail(reason="an f32 LSE this large cannot hold the logarithm of the number of keys", strict=True)
-def test_whole_rows_of_bias_at_a_limit(cpu):
-    bias = cpu.normal(1, 2, 20, 300, dtype=BF16)
-    bias[:, :, ::3] = torch.finfo(BF16).min
-    check(*dense_inputs(cpu, 20, 300), dict, {"bias": bias})
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("level", [torch.finfo(BF16).min, torch.finfo(BF16).max, -1e20, -1e4])
+def test_whole_rows_of_a_huge_bias(memory, level, deterministic):
+    """An f32 LSE this large loses the logarithm of the row's sum."""
+    bias = memory.normal(1, 2, 20, 300, dtype=BF16)
+    bias[:, 1, ::3] = level
+    check(*dense_inputs(memory, 20, 300), dict, {"bias": bias}, deterministic=deterministic)
 
 
 # Vectors that end inside a tile. The memory after them holds True or NaN.

@@ -266,7 +266,7 @@ def test_backward_is_an_artifact(backward):
     run_attnc("compile", *backward, "-o", "all.ptx")
     report = run_attnc("inspect", "all.ptx").stdout
     assert re.findall(r"(\w+): .*, written", report) == ["d_q", "d_k", "d_v", "d_slopes"]
-    assert "d_slopes: f32[H]" in report
+    assert "d_slopes: f32[H], written by addition" in report
     assert re.findall(r'"accumulated":true,"name":"(\w+)"', Path("all.ptx").read_text()) == ["d_slopes"]
 
     run_attnc("compile", *backward, "-Dd_slopes=None", "-Dd_q=None", "-o", "some.ptx")

@@ -15,7 +15,7 @@ void cli::inspect(const Options &options) {
   for (const runtime::Parameter &parameter : signature.parameters)
     std::cout << "  " << parameter.name << ": " << parameter.type.name
               << (parameter.isTensor ? parameter.describeShape() : "") << (parameter.written ? ", written" : "")
-              << (parameter.fallback ? ", has a default" : "") << '\n';
+              << (parameter.accumulated ? " by addition" : "") << (parameter.fallback ? ", has a default" : "") << '\n';
   for (const auto &[condition, message] : signature.requirements)
     std::cout << "requires " << condition.str() << ": " << message << '\n';
   std::cout << "workspace " << manifest.counters << " bytes\n";

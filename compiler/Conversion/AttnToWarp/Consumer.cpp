@@ -151,19 +151,21 @@ private:
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointAfterValue(matrix);
     Operation *parent = builder.getBlock()->getParentOp();
-    bool alternates = schedule.getStages() > 1 && isa<scf::ForOp>(parent) && reader->getParentOp() == parent;
+    bool repeats = isa<scf::ForOp>(parent) && reader->getParentOp() == parent;
+    bool alternates = repeats && schedule.getStages() > 1;
     buffer = allocateShared(parent, chooseBuffer(matrix, schedule), alternates ? 2 : 1, /*scratch=*/false);
-    if (!alternates) {
-      publish(builder, matrix, buffer);
-      return buffer;
-    }
-    // With two buffers, the last iteration's barrier shows that this one's is free.
     Location loc = matrix.getLoc();
-    OpBuilder declarations(buffer.getDefiningOp());
-    Value cursor = CursorOp::create(declarations, loc, builder.getType<CursorType>(), 2);
-    buffer = NthOp::create(builder, loc, buffer, AdvanceOp::create(builder, loc, builder.getI32Type(), cursor));
+    // With two buffers, the last iteration's barrier shows that this one's is free.
+    if (alternates) {
+      OpBuilder declarations(buffer.getDefiningOp());
+      Value cursor = CursorOp::create(declarations, loc, builder.getType<CursorType>(), 2);
+      buffer = NthOp::create(builder, loc, buffer, AdvanceOp::create(builder, loc, builder.getI32Type(), cursor));
+    } else {
+      SyncOp::create(builder, loc);
+    }
     WriteOp::create(builder, loc, matrix, buffer);
-    builder.setInsertionPoint(reader);
+    if (repeats)
+      builder.setInsertionPoint(reader);
     SyncOp::create(builder, loc);
     return buffer;
   }

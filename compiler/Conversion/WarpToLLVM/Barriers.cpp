@@ -25,7 +25,7 @@ void emitBarriers(Thread &thread, BarriersOp op) {
 
 /// A lane that arrives for its warp waits for the others' reads.
 Value isArriver(Thread &thread, ArriveOp op) {
-  bool all = thread.role.getElected() || op.getArrivers() == Arrivers::EachThread;
+  bool all = !thread.role.getElected() && op.getArrivers() == Arrivers::EachThread;
   if (!all)
     thread.syncWarp();
   return all ? thread.constant(1, 1) : thread.integer(thread.lane).equals(0);

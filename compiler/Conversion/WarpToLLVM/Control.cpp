@@ -26,6 +26,10 @@ ValueRange emitStructured(Thread &thread, Operation *op) {
     if (from.empty())
       continue;
     Registers passed = emitRegion(thread, from, to);
+    // Without this, a branch of one lane may jump straight to the loop's head. ptxas then takes the whole loop for
+    // divergent, and keeps none of its scalars in uniform registers.
+    if (auto loop = dyn_cast<scf::WhileOp>(op); loop && &from == &loop.getAfter())
+      thread.syncWarp();
     thread.create(thread.getLoc(), from.front().getTerminator()->getName().getIdentifier(), passed);
   }
   thread.setInsertionPointAfter(copy);
@@ -51,10 +55,13 @@ Value emitNextItem(Thread &thread, NextItemOp op) {
   if (!op.getPrevious())
     return thread.integer(NVVM::BlockIdXOp::create(thread, thread.getI32Type())).to(64);
   Int passed = thread.scalar(op.getPrevious()).to(32);
-  if (op->getParentOfType<StageOp>().getSchedule().getBalance())
-    passed = thread.integer(LLVM::AtomicRMWOp::create(thread, LLVM::AtomicBinOp::add,
-                                                      thread.parameters.getWorkspace(thread.counterOffset),
-                                                      thread.constant(1), LLVM::AtomicOrdering::monotonic, "device"));
+  if (op->getParentOfType<StageOp>().getSchedule().getBalance()) {
+    Value counter =
+        LLVM::PtrToIntOp::create(thread, thread.getI64Type(), thread.parameters.getWorkspace(thread.counterOffset));
+    Value drawn = thread.assemble("mov.b32 $0, 0; @$2 atom.relaxed.gpu.global.add.u32 $0, [$1], 1;",
+                                  thread.getI32Type(), {counter, thread.isLeader()})[0];
+    passed = thread.integer(thread.shuffle(NVVM::ShflKind::idx, drawn, thread.constant(0)));
+  }
   return (passed + Value(NVVM::GridDimXOp::create(thread, thread.getI32Type()))).to(64);
 }
 
@@ -77,6 +84,7 @@ bool lowering::emitControl(Thread &thread, Operation *op) {
       .Case([&](NextItemOp next) { return define(emitNextItem(thread, next)); })
       .Case([&](attn::ArgumentOp argument) { return define(emitArgument(thread, argument)); })
       .Case([&](attn::SizeOp size) { return define(Value(thread.getHostValue(size.getExtent()))); })
-      .Case<AgreedOp, attn::TileOp, attn::ScratchOp>([&](auto) { return define(thread.getRegisters(op->getOperands())); })
+      .Case<AgreedOp, attn::TileOp, attn::ScratchOp>(
+          [&](auto) { return define(thread.getRegisters(op->getOperands())); })
       .Default(false);
 }

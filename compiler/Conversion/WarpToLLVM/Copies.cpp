@@ -24,17 +24,18 @@ void emitCopyIn(Thread &thread, CopyInOp op) {
           Value(), Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true, nullptr, Value());
     }
   };
-  thread.when(thread.isDescribable(op.getArray()), byTma, [&] {
+  auto otherwise = [&] {
     if (!type.getSwizzle())
       thread.repeat(thread.constant(0), thread.constant(op.getBytes()), 4, [&](const Int &offset) {
         LLVM::StoreOp::create(thread, thread.constant(0),
                               thread.getSharedPointer(offset + thread.scalar(op.getBuffer())));
       });
     if (op.getOptional())
-      emitCompletion(thread, barrier, thread.constant(op.getBytes()), thread.constant(1, 1));
+      emitCompletion(thread, barrier, thread.constant(op.getBytes()), thread.isLeader());
     else
       thread.mailbox->post(op, box, barrier);
-  });
+  };
+  thread.when(thread.isDescribable(op.getArray()), [&] { thread.inOneLane(byTma); }, otherwise);
 }
 
 /// A lane has 16 loads in flight: across its warp's rows, or its warp's columns.
@@ -126,7 +127,7 @@ void emitCopyOut(Thread &thread, CopyOutOp op) {
       };
       thread.when(height == layout.getExtent(0) ? thread.constant(1, 1) : row < height, [&] {
         thread.when(
-            thread.isDescribable(op.getArray()), [&] { thread.when(thread.elect(), byTma); },
+            thread.isDescribable(op.getArray()), [&] { thread.inOneLane(byTma); },
             [&] {
               storeByLanes(thread, getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows()),
                            type, staging, first, width);

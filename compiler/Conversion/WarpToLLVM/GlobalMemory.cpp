@@ -70,9 +70,51 @@ void emitGather(Thread &thread, attn::GatherOp op) {
   thread.setElements(op, elements);
 }
 
+/// Atomic additions to one address take turns. So a thread first sums each run of its elements that share an address,
+/// and a warp sums its lanes' last runs if they all do. Far from the diagonal, a clamped distance then costs a warp
+/// one.
+void addInRuns(Thread &thread, attn::ScatterOp op, ArrayRef<Place> places, ArrayRef<Value> owned) {
+  Type type = getElementTypeOrSelf(op.getValue());
+  Value zero = thread.zero(type);
+  auto add = [&](Value lhs, Value rhs) -> Value {
+    return type.isF32() ? arith::AddFOp::create(thread, lhs, rhs) : Value(thread.integer(lhs) + rhs);
+  };
+  auto select = [&](Value condition, Value yes, Value no) {
+    return thread.createOrFold<arith::SelectOp>(condition, yes, no);
+  };
+  auto indices = llvm::map_to_vector(op.getIndices(), [&](Value index) { return thread.getElements(index); });
+  Value sum;
+  for (auto [element, value] : llvm::enumerate(thread.getElements(op.getValue()))) {
+    // A sum that is not zero has a term in range, and only such a sum is added.
+    Value term = select(thread.integer(places[element].valid) & owned[element], value, zero);
+    if (sum) {
+      Int same = thread.constant(1, 1);
+      for (const Registers &index : indices)
+        same = thread.integer(index[element % index.size()]).equals(index[(element - 1) % index.size()]) & same;
+      emitUpdate(thread, attn::Update::Add, places[element - 1].address, sum, ~same);
+      term = add(term, select(same, sum, zero));
+    }
+    sum = term;
+  }
+  Int address = thread.integer(places.back().address);
+  Value agreed = NVVM::VoteSyncOp::create(
+      thread, thread.getI1Type(), thread.constant(-1),
+      address.equals(thread.shuffle(NVVM::ShflKind::idx, address, thread.constant(0))), NVVM::VoteSyncKind::all);
+  Value total = sum;
+  for (int64_t bit = 1; bit < warp::kWarpLanes; bit *= 2)
+    total = add(total, thread.shuffle(NVVM::ShflKind::bfly, total, thread.constant(bit)));
+  emitUpdate(thread, attn::Update::Add, address, select(agreed, total, sum),
+             ~thread.integer(agreed) | thread.integer(thread.lane).equals(0));
+}
+
+/// Whether an index is computed for each element of a matrix, so that many may well be equal.
+bool variesFreely(Value index) { return attn::getShape(index).size() > 1 && !index.getDefiningOp<attn::BroadcastOp>(); }
+
 void emitScatter(Thread &thread, attn::ScatterOp op) {
   SmallVector<Place> places = findPlaces(thread, op);
   Registers owned = thread.findOwned(op.getValue().getType());
+  if (op.getUpdate() == attn::Update::Add && llvm::any_of(op.getIndices(), variesFreely))
+    return addInRuns(thread, op, places, owned);
   for (auto [place, value, mine] : llvm::zip(places, thread.getElements(op.getValue()), owned))
     emitUpdate(thread, op.getUpdate(), place.address, value, thread.integer(place.valid) & mine);
 }

@@ -72,7 +72,8 @@ void Mailbox::store(int64_t word, ArrayRef<Int> values) {
 void Mailbox::post(ArrayRef<Int> words) {
   emitWait(thread, thread.constant(offset + Done * kWordBytes), thread.advance(turn, 2) ^ 1);
   store(Id, words);
-  emitArrive(thread, thread.constant(offset + Posted * kWordBytes), thread.constant(1, 1));
+  thread.syncWarp();
+  emitArrive(thread, thread.constant(offset + Posted * kWordBytes), thread.isLeader());
 }
 
 void Mailbox::post(CopyInOp op, const Box &box, const Int &barrier) {

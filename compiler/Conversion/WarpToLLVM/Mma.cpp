@@ -25,20 +25,25 @@ class Descriptor {
 public:
   /// In a K-major buffer the summed axis is the contiguous one.
   Descriptor(Thread &thread, BufferType type, const Int &offset, bool kMajor)
-      : thread(thread), type(type), kMajor(kMajor),
+      : type(type), kMajor(kMajor),
         // In a cluster, the high bits of a shared address name the block.
-        low(((thread.getSharedAddress(thread.constant(0)) & 0x3FFFF) >> 4) + (offset >> 4) +
-            ((kMajor ? 1 : type.getShape()[0] * type.getSwizzle() / 16) << 16)) {}
+        address(((thread.getSharedAddress(thread.constant(0)) & 0x3FFFF) >> 4) + (offset >> 4)) {}
 
   /// For the operand that starts at `depth` along the summed axis, and at `across` along the other.
-  Value at(int64_t depth, int64_t across) const {
+  Descriptor at(int64_t depth, int64_t across) const {
+    Descriptor moved = *this;
+    moved.step = getOffset(type, kMajor, depth, across) / 16;
+    return moved;
+  }
+
+  /// PTX that sets the register `name`, and the input that it takes. If LLVM saw these sums, it would hoist them out of
+  /// loops, where they overflow the uniform registers; ptxas then keeps all the loop's scalars in ordinary ones.
+  std::string build(StringRef name, size_t firstInput, Registers &inputs) const {
+    int64_t leading = kMajor ? 1 : type.getShape()[0] * type.getSwizzle() / 16;
     int64_t mode = 8 - llvm::Log2_64(type.getSwizzle());
-    std::array<Value, 2> halves{low + getOffset(type, kMajor, depth, across) / 16,
-                                thread.constant((8 * type.getSwizzle() / 16) | (mode << 30))};
-    Value words = LLVM::PoisonOp::create(thread, VectorType::get(2, thread.getI32Type()));
-    for (auto [index, half] : llvm::enumerate(halves))
-      words = LLVM::InsertElementOp::create(thread, words, half, thread.constant(static_cast<int64_t>(index)));
-    return LLVM::BitcastOp::create(thread, thread.getI64Type(), words);
+    inputs.push_back(address);
+    return llvm::formatv("add.s32 low, ${0}, {1}; mov.b64 {2}, {{low, {3}}; ", firstInput + inputs.size() - 1,
+                         step + (leading << 16), name, (8 * type.getSwizzle() / 16) | (mode << 30));
   }
 
   static int64_t getOffset(BufferType type, bool kMajor, int64_t depth, int64_t across) {
@@ -46,11 +51,14 @@ public:
   }
 
 private:
-  Thread &thread;
   BufferType type;
   bool kMajor;
-  Int low;
+  Value address;
+  int64_t step = 0;
 };
+
+/// Four registers, or a buffer.
+using LeftOperand = std::variant<ArrayRef<Value>, Descriptor>;
 
 std::string listOperands(int64_t first, int64_t count) {
   return "{" +
@@ -60,20 +68,25 @@ std::string listOperands(int64_t first, int64_t count) {
          "}";
 }
 
-/// One instruction. `lhs` is four registers or a descriptor. Without `adding`, `sums` only receives.
-void issue(Thread &thread, MmaOp op, MutableArrayRef<Value> sums, bool adding, ArrayRef<Value> lhs, Value rhs) {
+/// One instruction. Without `adding`, `sums` only receives.
+void issue(Thread &thread, MmaOp op, MutableArrayRef<Value> sums, bool adding, const LeftOperand &lhs,
+           const Descriptor &rhs) {
   Registers inputs(adding ? sums : ArrayRef<Value>());
-  auto next = static_cast<int64_t>(sums.size() + inputs.size());
-  llvm::append_range(inputs, lhs);
-  inputs.push_back(rhs);
-  bool inBuffer = lhs.size() == 1;
-  std::string text = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, {5}, 1, 1, ", 2 * sums.size(),
-      attn::getTypeName(op.getRhs().getType().getElementType()), listOperands(0, std::ssize(sums)),
-      inBuffer ? "$" + std::to_string(next) : listOperands(next, kOperandWords), next + std::ssize(lhs), int{adding});
+  std::string text = "{ .reg .b32 low; .reg .b64 a, b; " + rhs.build("b", sums.size(), inputs);
+  std::string left = "a";
+  const auto *inBuffer = std::get_if<Descriptor>(&lhs);
+  if (inBuffer) {
+    text += inBuffer->build(left, sums.size(), inputs);
+  } else {
+    left = listOperands(std::ssize(sums) + std::ssize(inputs), kOperandWords);
+    llvm::append_range(inputs, std::get<ArrayRef<Value>>(lhs));
+  }
+  text += llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4}, 1, 1, ", 2 * sums.size(),
+                        attn::getTypeName(op.getRhs().getType().getElementType()), listOperands(0, std::ssize(sums)),
+                        left, int{adding});
   if (inBuffer)
     text += op.getTransposeLhs() ? "1, " : "0, ";
-  text += op.getTransposeRhs() ? "0;" : "1;";
+  text += op.getTransposeRhs() ? "0; }" : "1; }";
   llvm::copy(
       thread.assemble(text, SmallVector<Type>(sums.size(), thread.getF32Type()), inputs, Thread::Effects::Some, adding),
       sums.begin());
@@ -112,8 +125,8 @@ Registers emitDot(Thread &thread, MmaOp op) {
   NVVM::WgmmaFenceAlignedOp::create(thread);
   for (int64_t step = 0; step < steps; ++step) {
     for (int64_t band = 0; band < layout.getExtent(0) / bandRows; ++band) {
-      Registers lhs = left ? Registers{left->at(step * kMmaDepth, band * bandRows)}
-                           : Registers(ArrayRef(words).slice((band * steps + step) * kOperandWords, kOperandWords));
+      LeftOperand lhs = left ? LeftOperand(left->at(step * kMmaDepth, band * bandRows))
+                             : LeftOperand(ArrayRef(words).slice((band * steps + step) * kOperandWords, kOperandWords));
       for (int64_t column = 0; column < columns; column += kMaxMmaColumns)
         issue(
             thread, op,

@@ -95,13 +95,10 @@ Registers emitShuffle(Thread &thread, ShuffleOp op) {
 
 Registers emitBroadcast(Thread &thread, attn::BroadcastOp op) {
   Registers source = thread.getElements(op.getSource());
-  Registers elements = llvm::map_to_vector(getRegisterCoordinates(op.getType()), [&](const Coordinate &coordinate) {
+  return llvm::map_to_vector(getRegisterCoordinates(op.getType()), [&](const Coordinate &coordinate) {
     return source[locate(op.getSource(),
                          llvm::map_to_vector(op.getAxes(), [&](int64_t axis) { return coordinate[axis]; }))];
   });
-  // An accumulator is filled here, since to fill it at its dot, ptxas would wait for the dots in flight.
-  auto mma = op->hasOneUse() ? dyn_cast<MmaOp>(*op->user_begin()) : MmaOp();
-  return mma && mma.getAccumulator() == op && mma->getBlock() == op->getBlock() ? thread.pin(elements) : elements;
 }
 
 Registers emitIota(Thread &thread, attn::IotaOp op) {

@@ -184,7 +184,7 @@ Int Thread::isBelow(const Int &index, const Int &extent) {
   return widened ? integer(widened.getIn()).to(32).within(extent.to(32)) : index.within(extent);
 }
 
-Value Thread::isLeader() { return role.getElected() ? constant(1, 1) : (integer(warp) | lane).equals(0); }
+Value Thread::isLeader() { return (integer(warp) | lane).equals(0); }
 
 void Thread::syncNamed(Value barrier, int64_t warps) {
   NVVM::BarrierOp::create(*this, Type(), barrier, constant(warps * kWarpLanes), nullptr, Value());
@@ -235,10 +235,7 @@ Value Thread::shuffle(NVVM::ShflKind kind, Value value, Value from) {
                               UnitAttr());
 }
 
-void Thread::syncWarp() {
-  if (!role.getElected())
-    NVVM::SyncWarpOp::create(*this, constant(-1));
-}
+void Thread::syncWarp() { NVVM::SyncWarpOp::create(*this, constant(-1)); }
 
 void Thread::fenceAsyncProxy() {
   NVVM::FenceProxyOp::create(*this, NVVM::ProxyKind::async_shared,

@@ -64,8 +64,8 @@ public:
   /// Whether TMA can describe an array in this launch.
   Value isDescribable(Value array) { return integer(parameters.getDescribable(array)).to(32).differs(0); }
 
-  /// True in one lane of each warp.
-  Value elect() { return NVVM::ElectSyncOp::create(*this, getI1Type(), Value()); }
+  /// Under any other test for one lane, ptxas wraps each TMA copy in a loop.
+  void inOneLane(function_ref<void()> body) { when(NVVM::ElectSyncOp::create(*this, getI1Type(), Value()), body); }
   /// True in the first of the threads that run this role.
   Value isLeader();
   void syncNamed(Value barrier, int64_t warps);

@@ -54,14 +54,12 @@ void emitRole(Thread &thread, RoleOp role, const Int &warp, Mailbox *mailbox) {
     if (mailbox)
       thread.when(mailbox->isNeeded(), [&] { mailbox->close(); });
   };
-  thread.when(
-      count % kGroupWarps == 0 ? thread.constant(1, 1) : thread.integer(thread.warp) < count,
-      // Under any other test for one thread, ptxas wraps each TMA copy in a loop.
-      [&] { thread.when(role.getElected() ? thread.elect() : Value(thread.constant(1, 1)), emitBody); },
-      [&] {
-        if (mailbox)
-          thread.when(mailbox->isNeeded(), [&] { mailbox->serve(); });
-      });
+  // All lanes run even an elected role. ptxas then keeps its scalars in uniform registers, and it may have only 24
+  // others.
+  thread.when(count % kGroupWarps == 0 ? thread.constant(1, 1) : thread.integer(thread.warp) < count, emitBody, [&] {
+    if (mailbox)
+      thread.when(mailbox->isNeeded(), [&] { mailbox->serve(); });
+  });
 }
 
 void emitRoles(Thread &thread, StageOp stage) {

@@ -36,8 +36,8 @@ class Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, wanted: tuple[str, ...], *inputs: Tensor) -> tuple[Tensor, Tensor]:
         recipe = call.recipe()
-        out, lse = call.launch(recipe, with_lse=True)
-        tensors, numbers = {"out": out, "lse": lse}, {}
+        out, lse, lse_rest = call.launch(recipe, ("lse", "lse_rest"))
+        tensors, numbers = {"out": out, "lse": lse, "lse_rest": lse_rest}, {}
         for name, value in call.arguments.items():
             if isinstance(value, Tensor):
                 tensors[name] = value

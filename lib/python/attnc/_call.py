@@ -185,16 +185,16 @@ class Call(Variant):
                 from attnc._autograd import track
 
                 return track(self, wanted)[: 2 if with_lse else 1]
-        return self.launch(self.recipe(), with_lse)
+        return self.launch(self.recipe(), ("lse",) if with_lse else ())
 
-    def launch(self, recipe: Recipe, with_lse: bool) -> tuple[Tensor, ...]:
+    def launch(self, recipe: Recipe, vectors: tuple[str, ...]) -> tuple[Tensor, ...]:
         import torch
 
         q, shape = self._q, self._out_shape
         results = {"out": new_dense(q, shape)}
-        if with_lse:
-            results["lse"] = q.new_empty((shape[1], shape[0]) if self.packed else shape[:-1], dtype=torch.float32)
-        kernel = recipe.forward(with_lse, self.heads != self.kv_heads)
+        for name in vectors:
+            results[name] = q.new_empty((shape[1], shape[0]) if self.packed else shape[:-1], dtype=torch.float32)
+        kernel = recipe.forward(vectors, self.heads != self.kv_heads)
         remember(kernel, recipe, self.deterministic)
         kernel(**self.arguments, **results)
         return tuple(results.values())

@@ -24,12 +24,15 @@ class Recipe(NamedTuple):
     functions: str
     keywords: str
 
-    def forward(self, with_lse: bool, grouped: bool) -> Kernel:
-        options = ("" if with_lse else ", lse=None") + (", pack_heads=True" if grouped and not self.packed else "")
+    def forward(self, vectors: tuple[str, ...], grouped: bool) -> Kernel:
+        """`vectors` are the results beside the output."""
+        options = ", split_lse=True" if "lse_rest" in vectors else "" if vectors else ", lse=None"
+        if grouped and not self.packed:
+            options += ", pack_heads=True"
         return _specialize(self, "", options)
 
     def backward(self, deterministic: bool) -> Kernel:
-        return _specialize(self, "_backward", ", deterministic=True" if deterministic else "")
+        return _specialize(self, "_backward", f", split_lse=True, deterministic={deterministic}")
 
 
 @functools.cache

@@ -1,0 +1,27 @@
+"""al.atomic_add, on small integers, whose sums are exact in any order."""
+
+import pytest
+import torch
+
+from numerics import assert_equal
+from sources import kernels
+
+pytestmark = pytest.mark.parametrize("deterministic", [False, True])
+
+
+@pytest.mark.parametrize("spread", ["none", "runs", "random"])
+def test_histogram_drops_terms_out_of_range(memory, deterministic, spread):
+    distances = torch.arange(100)[:, None] - torch.arange(150)
+    bins = {"none": distances * 0 + 3, "runs": distances.clamp(-2, 9), "random": torch.randint(-2, 12, (100, 150))}[spread]
+    inside = (bins >= 0) & (bins < 10)
+    x = torch.where(inside, torch.randint(-9, 10, (100, 150)), torch.inf)
+    total = memory.place(torch.ones(10))
+    histogram = kernels("sums").histogram.with_evaluation("optimized")
+    histogram(bins=memory.place(bins, torch.int32), x=memory.place(x), total=total, deterministic=deterministic)
+    assert_equal(total, torch.ones(10).index_add(0, bins[inside], x[inside]))
+
+
+def test_sum_with_no_axes(memory, deterministic):
+    x, total = memory.integers(-9, 9, 300, dtype=torch.float32), memory.output(1)
+    kernels("sums").scalar_sum.with_evaluation("optimized")(x=x, total=total, deterministic=deterministic)
+    assert_equal(total, x.sum()[None])
