@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from attnc import _score_tensors
 from attnc._call import Call
+from attnc._compilable import compilable, is_symbolic
 from attnc._errors import ArgumentError
 from attnc._tracing import trace
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+@compilable
 def attention(
     q: Tensor,
     k: Tensor,
@@ -75,7 +77,7 @@ def attention(
     elif mask is not None:
         _score_tensors.add_mask(call, mask)
     if block_mask is not None:
-        _score_tensors.add_block_mask(call, block_mask, block_size)
+        _score_tensors.add_block_mask(call, block_mask, int(block_size) if is_symbolic(block_size) else block_size)
     call.add_sinks("sinks", sinks)
     call.set_deterministic(deterministic)
     call.add_dropout("dropout_p", dropout_p)

@@ -1,4 +1,4 @@
-"""Puts an attention call in autograd's graph."""
+"""Puts an eager attention call in autograd's graph."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
+from attnc import _passes
 from attnc._errors import GradientError
 from attnc._generated import Recipe
-from attnc._layout import new_dense, suits_tma
 
 if TYPE_CHECKING:
     from attnc._call import Call
@@ -36,7 +36,7 @@ class Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, wanted: tuple[str, ...], *inputs: Tensor) -> tuple[Tensor, Tensor]:
         recipe = call.recipe()
-        out, lse, lse_rest = call.launch(recipe, ("lse", "lse_rest"))
+        out, lse, lse_rest = _passes.forward(recipe, call.arguments, _passes.SAVED_VECTORS, call.deterministic)
         tensors, numbers = {"out": out, "lse": lse, "lse_rest": lse_rest}, {}
         for name, value in call.arguments.items():
             if isinstance(value, Tensor):
@@ -70,30 +70,18 @@ class AttentionGradients(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> NoReturn:
-        raise GradientError(
-            "attnc's attention has no double backward: its gradients cannot be differentiated. "
-            "Detach them, or compute them without create_graph=True"
-        )
+        refuse_double_backward()
+
+
+def refuse_double_backward() -> NoReturn:
+    raise GradientError(
+        "attnc's attention has no double backward: its gradients cannot be differentiated. "
+        "Detach them, or compute them without create_graph=True"
+    )
 
 
 def _gradients(
     launch: _Backward, d_out: Tensor | None, d_lse: Tensor | None, saved: tuple[Tensor, ...]
 ) -> list[Tensor]:
-    tensors = dict(zip(launch.saved, saved, strict=True))
-    if d_out is None:
-        d_out = torch.zeros_like(tensors["out"])
-    elif not suits_tma(d_out):
-        d_out = torch.empty_like(tensors["out"]).copy_(d_out)
-    given = {"d_out": d_out} if d_lse is None else {"d_out": d_out, "d_lse": d_lse}
-    gradients = {f"d_{name}": _new_gradient(name, tensors[name]) for name in launch.wanted}
-    kernel = launch.recipe.backward(launch.deterministic or torch.are_deterministic_algorithms_enabled())
-    kernel(**tensors, **launch.numbers, **given, **gradients)
-    # Autograd converts each to the type of its tensor.
-    return list(gradients.values())
-
-
-def _new_gradient(name: str, tensor: Tensor) -> Tensor:
-    """The kernel writes the gradients of q, k and v whole, and adds to the others in f32."""
-    if name in ("q", "k", "v"):
-        return new_dense(tensor, tuple(tensor.shape))
-    return tensor.new_zeros(tensor.shape, dtype=torch.float32)
+    arguments = dict(zip(launch.saved, saved, strict=True), **launch.numbers)
+    return _passes.backward(launch.recipe, arguments, d_out, d_lse, launch.wanted, launch.deterministic)

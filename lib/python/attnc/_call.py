@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from attnc import _passes
 from attnc._checks import check_axes, check_probability, check_real
+from attnc._compilable import is_eager, is_symbolic
 from attnc._dlpack import is_tensor
 from attnc._dropout import draw_seed
 from attnc._errors import ArgumentError
-from attnc._generated import Recipe, remember
-from attnc._layout import new_dense
+from attnc._generated import Recipe
 from attnc._variant import FLOATS, Body, Variant
 
 if TYPE_CHECKING:
@@ -51,9 +52,10 @@ class Call(Variant):
         self.deterministic = False
 
         q_shape, k_shape, v_shape = tuple(q.shape), tuple(k.shape), tuple(v.shape)
+        # These choose the kernel, so `int` fixes them where they are symbolic.
+        self.heads, self.kv_heads = int(q_shape[1]), int(k_shape[1])
+        self._head_dim, self._value_dim = int(q_shape[-1]), int(v_shape[-1])
         self._check_shapes(names, q_shape, k_shape, v_shape)
-        self.heads, self.kv_heads = q_shape[1], k_shape[1]
-        self._head_dim, self._out_shape = q_shape[-1], q_shape[:-1] + v_shape[-1:]
         self.batch = q_shape[0] if offsets is None else self._add_offsets(*offsets)
         self.q_len: int | None = None if self.packed else q_shape[2]
         self.kv_len: int | None = None if self.packed else k_shape[2]
@@ -68,7 +70,7 @@ class Call(Variant):
         self, names: tuple[str, str, str], q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...]
     ) -> None:
         q_name, k_name, v_name = names
-        for name, dim in ((q_name, q[-1]), (v_name, v[-1])):
+        for name, dim in ((q_name, self._head_dim), (v_name, self._value_dim)):
             if dim not in _HEAD_DIMS:
                 raise ArgumentError(f"argument '{name}' has head dim {dim}, but attnc takes multiples of 8 up to 256")
         if k[-1] != q[-1]:
@@ -131,11 +133,11 @@ class Call(Variant):
         """Keeps this many keys on each side of the diagonal that ends at the last key."""
         if left is not None:
             mask = self.body("mask")
-            mask.declare("window_left", "al.i32", min(left, _WIDEST_WINDOW))
+            mask.declare("window_left", "al.i32", _reach(left))
             mask.add_term("j >= i + kv_len - q_len - window_left")
         if right is not None:
             mask = self.body("mask")
-            mask.declare("window_right", "al.i32", min(right, _WIDEST_WINDOW))
+            mask.declare("window_right", "al.i32", _reach(right))
             mask.add_term("j <= i + kv_len - q_len + window_right")
 
     def add_softcap(self, softcap: float | None) -> None:
@@ -161,10 +163,11 @@ class Call(Variant):
 
     def add_dropout(self, name: str, probability: float, seed: Tensor | None = None) -> Tensor | None:
         """Returns the seed, which is drawn unless it is given. A probability of 0 draws nothing, and has none."""
-        if not check_probability(name, probability):
+        probability = check_probability(name, probability)
+        if not probability:
             return None
         seed = draw_seed(self.device) if seed is None else seed
-        self.arguments.update(dropout_p=float(probability), dropout_seed=seed)
+        self.arguments.update(dropout_p=probability, dropout_seed=seed)
         return seed
 
     def set_deterministic(self, deterministic: bool) -> None:
@@ -178,35 +181,38 @@ class Call(Variant):
         """The output, and then the LSE if it is asked for. Autograd records the call if a gradient may be needed."""
         import torch
 
+        wanted: tuple[str, ...] = ()
         if torch.is_grad_enabled():
-            names = dict.fromkeys(["q", "k", "v", *self.score_parameters()])
+            names = self._differentiable()
             wanted = tuple([name for name in names if getattr(self.arguments[name], "requires_grad", False)])
-            if wanted:
-                from attnc._autograd import track
+        count = 2 if with_lse else 1
+        vectors = _passes.SAVED_VECTORS if wanted else ("lse",) if with_lse else ()
+        if not is_eager(self._q):
+            from attnc.ops import attend
 
-                return track(self, wanted)[: 2 if with_lse else 1]
-        return self.launch(self.recipe(), ("lse",) if with_lse else ())
+            results = attend(self.recipe(), self.arguments, self._differentiable(), len(vectors), self.deterministic)
+            return tuple(results[:count])
+        if wanted:
+            from attnc._autograd import track
 
-    def launch(self, recipe: Recipe, vectors: tuple[str, ...]) -> tuple[Tensor, ...]:
-        import torch
+            return track(self, wanted)[:count]
+        return _passes.forward(self.recipe(), self.arguments, vectors, self.deterministic)
 
-        q, shape = self._q, self._out_shape
-        results = {"out": new_dense(q, shape)}
-        for name in vectors:
-            results[name] = q.new_empty((shape[1], shape[0]) if self.packed else shape[:-1], dtype=torch.float32)
-        kernel = recipe.forward(vectors, self.heads != self.kv_heads)
-        remember(kernel, recipe, self.deterministic)
-        kernel(**self.arguments, **results)
-        return tuple(results.values())
+    def _differentiable(self) -> list[str]:
+        return [*dict.fromkeys(["q", "k", "v", *self.score_parameters()])]
 
     def recipe(self) -> Recipe:
         functions, keywords = self.source()
-        keywords += f"head_dim={self._head_dim}, value_dim={self._out_shape[-1]}, dtype={self._element}"
+        keywords += f"head_dim={self._head_dim}, value_dim={self._value_dim}, dtype={self._element}"
         if "dropout_p" in self.arguments:
             keywords += ", dropout=True"
         if self.packed:
             keywords += "".join([f", {name}=None" for name in ("seqused_k", "leftpad_k") if name not in self.arguments])
         return Recipe(self.packed, functions, keywords)
+
+
+def _reach(keys: int) -> int:
+    return keys if is_symbolic(keys) else min(keys, _WIDEST_WINDOW)
 
 
 def _autocast(*tensors: Tensor) -> tuple[Tensor, ...]:

@@ -2,7 +2,10 @@
 
 import math
 import numbers
+import operator
+from typing import Any, cast
 
+from attnc._compilable import is_symbolic
 from attnc._dlpack import is_tensor
 from attnc._errors import ArgumentError
 
@@ -16,15 +19,22 @@ def check_axes(name: str, tensor: object, axes: tuple[str, ...]) -> None:
         raise ArgumentError(f"argument '{name}' has shape {list(tensor.shape)}, but must be [{', '.join(axes)}]")
 
 
+def to_integer(value: Any) -> int:
+    """`operator.index`, which leaves a symbolic size as it is."""
+    return cast(int, value) if type(value).__name__ == "SymInt" else operator.index(value)
+
+
 def check_real(name: str, value: object) -> float:
     if not isinstance(value, (float, int, numbers.Real)) or not math.isfinite(value):
+        if is_symbolic(value):
+            return cast(float, value) * 1.0
         found = type(value).__name__ if is_tensor(value) else repr(value)
         raise ArgumentError(f"argument '{name}' must be a finite number, not {found}")
     return float(value)
 
 
 def check_probability(name: str, value: object) -> float:
-    probability = check_real(name, value)
+    probability = float(check_real(name, value))
     if not 0 <= probability <= 1:
         raise ArgumentError(f"argument '{name}' must be from 0 to 1, but is {probability}")
     return probability

@@ -5,11 +5,11 @@ The `max_seqlen` arguments size flash-attn's launch. Here they size only the thi
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING, Any
 
 from attnc._call import Call
-from attnc._checks import check_axes
+from attnc._checks import check_axes, to_integer
+from attnc._compilable import compilable
 from attnc._dropout import dropout_pattern
 from attnc._errors import ArgumentError
 from attnc._variant import FLOATS, Variant
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+@compilable
 def flash_attn_func(
     q: Tensor,
     k: Tensor,
@@ -42,6 +43,7 @@ def flash_attn_func(
     return _run(call, dropout_p, deterministic, return_attn_probs, (q.shape[1], k.shape[1]))
 
 
+@compilable
 def flash_attn_kvpacked_func(
     q: Tensor,
     kv: Tensor,
@@ -61,6 +63,7 @@ def flash_attn_kvpacked_func(
     return _run(call, dropout_p, deterministic, return_attn_probs, (q.shape[1], k.shape[1]))
 
 
+@compilable
 def flash_attn_qkvpacked_func(
     qkv: Tensor,
     dropout_p: float = 0.0,
@@ -79,6 +82,7 @@ def flash_attn_qkvpacked_func(
     return _run(call, dropout_p, deterministic, return_attn_probs, (q.shape[1], k.shape[1]))
 
 
+@compilable
 def flash_attn_varlen_func(
     q: Tensor,
     k: Tensor,
@@ -109,6 +113,7 @@ def flash_attn_varlen_func(
     return _run(call, dropout_p, deterministic, return_attn_probs, (max_seqlen_q, max_seqlen_k))
 
 
+@compilable
 def flash_attn_varlen_kvpacked_func(
     q: Tensor,
     kv: Tensor,
@@ -136,6 +141,7 @@ def flash_attn_varlen_kvpacked_func(
     return _run(call, dropout_p, deterministic, return_attn_probs, (max_seqlen_q, max_seqlen_k))
 
 
+@compilable
 def flash_attn_varlen_qkvpacked_func(
     qkv: Tensor,
     cu_seqlens: Tensor,
@@ -193,7 +199,7 @@ def _add_variant(
     if causal not in (False, True):
         raise ArgumentError(f"argument 'causal' must be a bool, not {causal!r}")
     try:
-        left, right = map(operator.index, window_size)
+        left, right = map(to_integer, window_size)
     except (TypeError, ValueError):
         raise ArgumentError(f"argument 'window_size' must be two integers, not {window_size!r}") from None
     call.set_scale("softmax_scale", softmax_scale)

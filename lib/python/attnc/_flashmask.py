@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numbers
-import operator
 from typing import TYPE_CHECKING, Any
 
 from attnc._call import Call
+from attnc._checks import to_integer
+from attnc._compilable import compilable, is_symbolic
 from attnc._dlpack import is_tensor
 from attnc._errors import ArgumentError
 from attnc._score_tensors import add_block_mask
@@ -27,6 +28,7 @@ _VISIBLE = {
 }
 
 
+@compilable
 def flashmask_attention(
     query: Tensor,
     key: Tensor,
@@ -102,9 +104,10 @@ def _to_seed_offset(call: Call, seed: Tensor | None) -> Tensor:
 
 
 def _window(window_size: Any) -> tuple[int, int]:
-    sides = (window_size, window_size) if isinstance(window_size, numbers.Integral) else window_size
+    is_single = isinstance(window_size, numbers.Integral) or is_symbolic(window_size)
+    sides = (window_size, window_size) if is_single else window_size
     try:
-        left, right = map(operator.index, sides)
+        left, right = map(to_integer, sides)
     except (TypeError, ValueError):
         raise ArgumentError(f"argument 'window_size' must be one or two integers, not {window_size!r}") from None
     if left < 0 or right < 0:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,17 +16,26 @@ _TMA_ALIGNMENT_BYTES = 16
 
 def new_dense(model: Tensor, shape: tuple[int, ...]) -> Tensor:
     """An uninitialised tensor with no gaps. The last axis is innermost, and the others are in the order of `model`."""
-    return model.new_empty_strided(shape, _dense_strides(shape, model.stride()))
+    try:
+        strides = _remembered_strides(shape, model.stride())
+    except TypeError:
+        # Symbolic sizes have no hash.
+        strides = _dense_strides(shape, model.stride(), sys.modules["torch"].sym_max)
+    return model.new_empty_strided(shape, strides)
 
 
-@functools.lru_cache(maxsize=1024)
-def _dense_strides(shape: tuple[int, ...], model: tuple[int, ...]) -> tuple[int, ...]:
+def _dense_strides(
+    shape: tuple[int, ...], model: tuple[int, ...], maximum: Callable[[int, int], int] = max
+) -> tuple[int, ...]:
     strides = [1] * len(shape)
     step = shape[-1]
-    for axis in sorted(range(len(shape) - 1), key=lambda axis: (model[axis] or math.inf, -axis)):
+    for axis in sorted(range(len(shape) - 1), key=lambda axis: (not model[axis], model[axis], -axis)):
         strides[axis] = step
-        step *= max(shape[axis], 1)
+        step *= maximum(shape[axis], 1)
     return tuple(strides)
+
+
+_remembered_strides = functools.lru_cache(maxsize=1024)(_dense_strides)
 
 
 def suits_tma(tensor: Tensor) -> bool:

@@ -1,0 +1,163 @@
+"""attnc's `torch.library` operators, which stand for its kernels in traced graphs. Importing this registers them.
+
+    attnc::attention(tensors, integers, reals, variant, vectors) -> [out, lse, lse_rest][: 1 + vectors]
+    attnc::attention_backward(tensors, integers, reals, variant, results, d_out, d_lse, wanted) -> gradients
+    attnc::dropout_pattern(seed, shape, dropout_p) -> kept
+
+`variant` holds the kernel's source and names the elements of the three lists, so a graph needs nothing else from the
+process that traced it. `tensors` starts with q, k and v, and `wanted` indexes it.
+"""
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+from torch import Tensor
+
+from attnc import _passes, library
+from attnc._autograd import refuse_double_backward
+from attnc._generated import Recipe
+
+_INT32 = range(-(2**31), 2**31)
+_ARGUMENTS = "Tensor[] tensors, SymInt[] integers, Scalar[] reals, str variant"
+
+
+class _Variant(NamedTuple):
+    packed: bool
+    functions: str
+    keywords: str
+    deterministic: bool
+    # Those of the tensors, then the integers, then the reals.
+    names: list[str]
+    differentiable: list[str]
+
+
+@functools.cache
+def _parse(variant: str) -> _Variant:
+    return _Variant(**json.loads(variant))
+
+
+def attend(
+    recipe: Recipe, arguments: Mapping[str, Any], differentiable: Sequence[str], vectors: int, deterministic: bool
+) -> list[Tensor]:
+    """Calls `attnc::attention` with the `arguments` of a kernel."""
+    tensors, integers, reals = (
+        {name: value for name, value in arguments.items() if isinstance(value, types)}
+        for types in (Tensor, (int, torch.SymInt), (float, torch.SymFloat))
+    )
+    variant = _Variant(*recipe, deterministic, [*tensors, *integers, *reals], [*differentiable])
+    # JSON keeps it on one line, as Inductor quotes arguments in the comments of its code.
+    text = json.dumps(variant._asdict())
+    numbers = [int(value) if isinstance(value, bool) else value for value in integers.values()]
+    results: list[Tensor] = attention([*tensors.values()], numbers, [*reals.values()], text, vectors)
+    return results
+
+
+def _bind(
+    tensors: list[Tensor], integers: list[int], reals: list[float], variant: _Variant
+) -> tuple[Recipe, dict[str, object]]:
+    functions = variant.functions
+    # A symbolic integer is declared narrow, since asking for its range would add a guard to the graph.
+    for name, value in zip(variant.names[len(tensors) :], integers, strict=False):
+        if value not in _INT32:
+            functions = functions.replace(f" {name}: al.i32", f" {name}: al.i64")
+    arguments = dict(zip(variant.names, [*tensors, *integers, *reals], strict=True))
+    return Recipe(variant.packed, functions, variant.keywords), arguments
+
+
+@torch.library.custom_op("attnc::attention", mutates_args=(), schema=f"({_ARGUMENTS}, int vectors) -> Tensor[]")
+def attention(
+    tensors: list[Tensor], integers: list[int], reals: list[float], variant: str, vectors: int
+) -> list[Tensor]:
+    parsed = _parse(variant)
+    recipe, arguments = _bind(tensors, integers, reals, parsed)
+    return [*_passes.forward(recipe, arguments, _passes.SAVED_VECTORS[:vectors], parsed.deterministic)]
+
+
+@attention.register_fake
+def _(tensors: list[Tensor], integers: list[int], reals: list[float], variant: str, vectors: int) -> list[Tensor]:
+    q, _, v = tensors[:3]
+    return [*_passes.new_results(q, v, _passes.SAVED_VECTORS[:vectors]).values()]
+
+
+@torch.library.custom_op(
+    "attnc::attention_backward",
+    mutates_args=(),
+    schema=f"({_ARGUMENTS}, Tensor[] results, Tensor? d_out, Tensor? d_lse, int[] wanted) -> Tensor[]",
+)
+def attention_backward(
+    tensors: list[Tensor],
+    integers: list[int],
+    reals: list[float],
+    variant: str,
+    results: list[Tensor],
+    d_out: Tensor | None,
+    d_lse: Tensor | None,
+    wanted: list[int],
+) -> list[Tensor]:
+    parsed = _parse(variant)
+    recipe, arguments = _bind(tensors, integers, reals, parsed)
+    arguments.update(zip(("out", *_passes.SAVED_VECTORS), results, strict=True))
+    names = [parsed.names[index] for index in wanted]
+    return _passes.backward(recipe, arguments, d_out, d_lse, names, parsed.deterministic)
+
+
+@attention_backward.register_fake
+def _(
+    tensors: list[Tensor],
+    integers: list[int],
+    reals: list[float],
+    variant: str,
+    results: list[Tensor],
+    d_out: Tensor | None,
+    d_lse: Tensor | None,
+    wanted: list[int],
+) -> list[Tensor]:
+    return [_passes.new_gradient(_parse(variant).names[index], tensors[index]) for index in wanted]
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    tensors, ctx.integers, ctx.reals, ctx.variant, _ = inputs
+    ctx.count = len(tensors)
+    ctx.save_for_backward(*tensors, *output)
+    ctx.mark_non_differentiable(*output[2:])
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, upstream: list[Tensor | None]) -> tuple[Any, ...]:
+    variant, saved = _parse(ctx.variant), list(ctx.saved_tensors)
+    arguments, results = (saved[: ctx.count], ctx.integers, ctx.reals, ctx.variant), saved[ctx.count :]
+    d_out, d_lse, *_ = *upstream, None
+    needed = ctx.needs_input_grad[0]
+    wanted = [index for index in range(ctx.count) if needed[index] and variant.names[index] in variant.differentiable]
+    gradients = {}
+    if wanted and (d_out is not None or d_lse is not None):
+        if len(results) <= len(_passes.SAVED_VECTORS):
+            # The graph was traced for inference.
+            results = attention(*arguments, len(_passes.SAVED_VECTORS))
+        gradients = dict(zip(wanted, attention_backward(*arguments, results, d_out, d_lse, wanted), strict=True))
+    # Torch takes an empty list for one of tensors, and wants a list back.
+    others = [[] if given == [] else None for given in ctx.needs_input_grad[1:]]  # type: ignore[var-annotated]
+    return [gradients.get(index) for index in range(ctx.count)], *others
+
+
+def _differentiate_again(ctx: Any, upstream: list[Tensor]) -> NoReturn:
+    refuse_double_backward()
+
+
+attention.register_autograd(_differentiate, setup_context=_save)
+attention_backward.register_autograd(_differentiate_again)
+
+
+@torch.library.custom_op("attnc::dropout_pattern", mutates_args=())
+def dropout_pattern(seed: Tensor, shape: list[int], dropout_p: float) -> Tensor:
+    kept = seed.new_empty(shape, dtype=torch.bool)
+    library.dropout_pattern(kept=kept, dropout_p=dropout_p, dropout_seed=seed)
+    return kept
+
+
+@dropout_pattern.register_fake
+def _(seed: Tensor, shape: list[int], dropout_p: float) -> Tensor:
+    return seed.new_empty(shape, dtype=torch.bool)
