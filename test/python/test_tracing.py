@@ -65,6 +65,12 @@ EXPRESSIONS = [
     "THREE < n, THREE == n, THREE & n, THREE | n, THREE << h, np.float32(0.5) * n, n + np.int64(3), n * np.float64(2)",
     "TABLE[h, i], TABLE[1, i], TABLE[TWO][i], TABLE[h, -1], TABLE[h, -TWO], TABLE[h, n], TABLE[h, ORDER[i]]",
     "CUBE[b, h, i], TABLE.T[i, h], TABLE[h, THREE], TABLE.bfloat16()[h, i], (TABLE > 0)[h, i], (ORDER * 2)[i]",
+    "F.gelu(x), F.gelu(x, approximate='tanh'), F.softplus(x), F.softplus(x, 2, 3), F.logsigmoid(x * 9), F.elu(x)",
+    "F.elu(x, 0.5), F.leaky_relu(x), F.leaky_relu(x, 0.2), torch.ops.aten.tanh(x), torch.ops.aten.exp.default(x)",
+    "TABLE[h].sum(-1), TABLE[h].mean(dim=-1), TABLE[h].amax(-1), torch.amin(TABLE[h], -1), TABLE[h, :3].prod(-1)",
+    "(CUBE[b, h] == (7 * i).unsqueeze(-1)).any(dim=-1), (i.unsqueeze(-1) < CUBE[b, h]).all(-1), (TABLE[h] > 0).sum(-1)",
+    "(TABLE[h] - TABLE[b]).square().sum(-1), (2 - TABLE[h] * ORDER).abs().sum(-1), (-CUBE[b, h].float()).amax(-1)",
+    "torch.where(TABLE[b] > 0, x.unsqueeze(-1), TABLE[h]).sum(-1), (TABLE[h, :1] * TABLE[b]).sum(-1)",
     "n + 2**40 - 2**40, n * (TWO << 40) // 2**41, torch.where(n > 0, x, -math.inf), x.clamp(max=float('inf'))",
 ]
 
@@ -72,7 +78,7 @@ EXPRESSIONS = [
 @pytest.mark.parametrize("expressions", EXPRESSIONS, ids=[text[:24] for text in EXPRESSIONS])
 def test_operations_agree_with_torch(expressions):
     # Torch has no divmod.
-    scope = {**globals(), "math": math, "np": np}
+    scope = {**globals(), "math": math, "np": np, "F": torch.nn.functional}
     function = eval(f"lambda b, h, i: (lambda n, x: ({expressions},))(i - 7, (i - 7) * 0.375)", scope)
     indices = positions(torch.empty(2, 3, 20))
     scope["divmod"] = lambda x, y: (x // y, x % y)
@@ -93,6 +99,10 @@ def test_operations_agree_with_torch(expressions):
         (lambda b, h, i: CUBE[b, :, i][h], CUBE),
         (lambda b, h, i: CUBE[b, 1:][0, i], CUBE[:, 1:2]),
         (lambda b, h, i: CUBE[b][-1][i], CUBE[:, 2:]),
+        (lambda b, h, i: torch.dot(TABLE[h], TABLE[b]), (TABLE[:2] @ TABLE.T)[..., None]),
+        (lambda b, h, i: TABLE[h] @ TABLE[0], (TABLE @ TABLE[0])[:, None]),
+        (lambda b, h, i: (CUBE[b, h] + i)[-1], CUBE[..., -1:] + torch.arange(20)),
+        (lambda b, h, i: sum(CUBE[b, :, i]), CUBE.sum(1, keepdim=True)),
         (lambda b, h, i: CUBE[b, h, i + 20], 0),
         (lambda b, h, i: CUBE[b, h, i - 40], 0),
     ],
@@ -245,6 +255,13 @@ def test_control_flow_without_source():
         (lambda b, h, i, j: TABLE[h] > 0, "shape [20] is used whole"),
         (lambda b, h, i, j: i > ORDER, "shape [20] is used whole"),
         (lambda b, h, i, j: torch.abs(TABLE[h]) > 0, "an index for each axis"),
+        (lambda b, h, i, j: CUBE[b].sum() > 0, "only vectors of 1 to 256 elements"),
+        (lambda b, h, i, j: TABLE[h].sum(1) > 0, "'dim' must be 0 or -1"),
+        (lambda b, h, i, j: TABLE[h].max() > 0, "Use 'amax'"),
+        (lambda b, h, i, j: (TABLE[h] > TABLE[h, :2]).any(), "lengths [2, 20] do not broadcast"),
+        (lambda b, h, i, j: TABLE[h] @ TABLE[h, :1] > 0, "vectors of one length"),
+        (lambda b, h, i, j: i.sum() > 0, "'sum' with these arguments"),
+        (lambda b, h, i, j: torch.ops.prims.tanh(i) > 0, "torch operation 'prims::tanh'"),
         (lambda b, h, i, j: TABLE[b][h, i] > 0, "too many indices"),
         (lambda b, h, i, j: ORDER[i / 2] > 0, "must be an integer"),
         (lambda b, h, i, j: TABLE.double()[h, i] > 0, "torch.float64"),

@@ -249,6 +249,32 @@ def _relu(body: Body, x: Scalar, inplace: object = None) -> Scalar:
     return _maximum(body, x, _ZERO)
 
 
+def _gelu(body: Body, x: Scalar, approximate: str = "none") -> Scalar:
+    if approximate == "none":
+        return _formula(f"0.5 * {{x}} * (1.0 + al.erf({{x}} * {math.sqrt(0.5)}))")(body, x)
+    if approximate != "tanh":
+        raise TraceError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    # (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel for a negative y.
+    return _formula(f"{{x}} * al.sigmoid({math.sqrt(8 / math.pi)} * {{x}} * (1.0 + 0.044715 * {{x}} * {{x}}))")(body, x)
+
+
+def _softplus(body: Body, x: Scalar, beta: Scalar | None = None, threshold: Scalar | None = None) -> Scalar:
+    y = to_kind(body, x if beta is None else _mul(body, x, beta), FLOAT).text
+    limit = "20.0" if threshold is None else threshold.text
+    result = Scalar(body.assign(f"al.where({y} > {limit}, {y}, al.log(1.0 + al.exp({y})))"), FLOAT)
+    return result if beta is None else _div(body, result, beta)
+
+
+def _leaky_relu(body: Body, x: Scalar, negative_slope: Scalar | None = None, inplace: object = None) -> Scalar:
+    slope = "0.01" if negative_slope is None else negative_slope.text
+    return _formula(f"al.where({{x}} > 0.0, {{x}}, {{x}} * {slope})")(body, x)
+
+
+def _elu(body: Body, x: Scalar, alpha: Scalar | None = None, inplace: object = None) -> Scalar:
+    factor = "1.0" if alpha is None else alpha.text
+    return _formula(f"al.where({{x}} > 0.0, {{x}}, (al.exp({{x}}) - 1.0) * {factor})")(body, x)
+
+
 def _detach(body: Body, x: Scalar) -> Scalar:
     """No gradient passes through an integer."""
     if x.kind != FLOAT or x.number is not None:
@@ -319,6 +345,11 @@ _BY_NAMES: dict[str, Operation] = {
     "expm1": _formula("al.exp({x}) - 1.0"),
     "reciprocal": _formula("1.0 / {x}"),
     "silu": lambda body, x, inplace=None: _formula("{x} * al.sigmoid({x})")(body, x),
+    "gelu": _gelu,
+    "softplus": _softplus,
+    "log_sigmoid": lambda body, x: _sub(body, _ZERO, _softplus(body, _sub(body, _ZERO, x))),
+    "leaky_relu": _leaky_relu,
+    "elu": _elu,
     "isnan": _formula("{x} != {x}", BOOL),
     "isinf": _formula("al.abs({x}) == al.inf", BOOL),
     "isfinite": _formula("al.abs({x}) < al.inf", BOOL),
@@ -335,6 +366,8 @@ _BY_NAMES: dict[str, Operation] = {
     "new_zeros": functools.partial(_new_full, fill_value=_ZERO),
     "new_tensor": lambda body, like, data, **keywords: _full(body, like, data, **keywords),
     "positive clone contiguous": _unchanged,
+    # A scalar broadcasts against a vector as it is.
+    "unsqueeze": lambda body, x, dim: x,
     "detach": _detach,
 }
 OPERATIONS = {name: operation for names, operation in _BY_NAMES.items() for name in names.split()}
