@@ -8,7 +8,7 @@
 CUDA tensors run the compiled kernel, and CPU tensors run the evaluator.
 """
 
-from attnc import library
+from attnc import library, transformers
 from attnc._artifact import Artifact, load_artifact
 from attnc._attention import attention
 from attnc._dropout import dropout_pattern
@@ -22,6 +22,7 @@ from attnc._flash_attn import (
     flash_attn_varlen_qkvpacked_func,
 )
 from attnc._flashmask import flashmask_attention
+from attnc._flex import flex_attention
 from attnc._generated import last_kernel
 from attnc._instance import compilations
 from attnc._kernel import Kernel
@@ -29,6 +30,7 @@ from attnc._literals import constant
 from attnc._module import Module, compile, load
 from attnc._native import version
 from attnc._program import Function
+from attnc._sdpa import scaled_dot_product_attention
 from attnc._tracing import and_masks, or_masks
 
 __all__ = [
@@ -56,10 +58,13 @@ __all__ = [
     "flash_attn_varlen_kvpacked_func",
     "flash_attn_varlen_qkvpacked_func",
     "flashmask_attention",
+    "flex_attention",
     "last_kernel",
     "library",
     "load",
     "load_artifact",
     "or_masks",
+    "scaled_dot_product_attention",
+    "transformers",
     "version",
 ]
