@@ -43,18 +43,25 @@ def as_mask_function(block_mask: BlockMask, query: Tensor, kv_len: int) -> Calla
             f"argument 'block_mask' has {table.shape[2]} rows of blocks of {height}, too few for {q_len} queries"
         )
     mask_mod, batches, heads = block_mask.mask_mod, table.shape[0], table.shape[1]
-    height, width = constant(height), constant(width)
+    height, width = _fixed(height), _fixed(width)
 
     def keep(b: Any, h: Any, i: Any, j: Any) -> Any:
         kind = table[_cycle(b, batches, query.shape[0]), _cycle(h, heads, query.shape[1]), i // height, j // width]
-        return (kind == constant(_FULL)) | ((kind == constant(_PARTIAL)) & mask_mod(b, h, i, j))
+        return (kind == _fixed(_FULL)) | ((kind == _fixed(_PARTIAL)) & mask_mod(b, h, i, j))
 
     return keep
 
 
+def _fixed(number: int) -> int:
+    """Under Dynamo, a number that does not change is compiled in with no mark."""
+    import torch
+
+    return number if torch.compiler.is_compiling() else constant(number)
+
+
 def _cycle(index: Any, size: int, count: int) -> Any:
     """The entry for one of `count` batches or heads. A constant lets them share one analysis of the mask."""
-    return constant(0) if size == 1 else index if size == count else index % size
+    return _fixed(0) if size == 1 else index if size == count else index % size
 
 
 def _find_table(block_mask: BlockMask, columns: int) -> Tensor:
