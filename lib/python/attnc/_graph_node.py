@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from attnc._compilable import ENTRIES
-from attnc._recording import record, replay
+from attnc._recording import record
+from attnc._steps import to_function
 
 
 def add_node(name: str, parameters: Sequence[str], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -30,7 +31,7 @@ def _pack(parameter: str, value: object, q: object) -> object:
 
 def _unpack(value: object) -> object:
     if isinstance(value, dict) and "steps" in value:
-        return replay(value["steps"])
+        return to_function(value["steps"])
     return bool(value) if isinstance(value, torch.SymBool) else value
 
 
