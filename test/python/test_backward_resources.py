@@ -1,5 +1,7 @@
 """What the backward pass promises on the GPU: the same bits when asked, and memory that is linear in the length."""
 
+import gc
+
 import pytest
 import torch
 
@@ -56,6 +58,8 @@ def test_deterministic_gradients_have_the_same_bits(gpu, name):
 def extra_bytes(leaves, out):
     """The most memory that the backward pass holds at once, apart from the gradients."""
     d_out = torch.randn_like(out)
+    # What earlier tests left behind must not be freed during the measurement.
+    gc.collect()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     gradients = torch.autograd.grad(out, leaves, d_out)

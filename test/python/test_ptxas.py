@@ -72,9 +72,11 @@ def test_library(tmp_path, dtype, dim, mask):
 
 @pytest.mark.parametrize("mask", ["None", "causal"])
 @pytest.mark.parametrize("dim", [64, 128])
-def test_library_backward(tmp_path, dim, mask):
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_library_backward(tmp_path, dim, mask, deterministic):
     source = tmp_path / "library.attn"
     source.write_text("from attnc.library import attention_backward, causal\n")
-    ptx = assert_assembles_cleanly(tmp_path, source, "-Dd_lse=None", f"-Dhead_dim={dim}", f"-Dmask={mask}")
+    defines = "-Dd_lse=None", f"-Dhead_dim={dim}", f"-Dmask={mask}", f"-Ddeterministic={deterministic}"
+    ptx = assert_assembles_cleanly(tmp_path, source, *defines)
     assert "wgmma.mma_async" in ptx
-    assert "cp.reduce.async.bulk.tensor" in ptx, "dQ is not added by TMA"
+    assert ("cp.reduce.async.bulk.tensor" in ptx) != deterministic
