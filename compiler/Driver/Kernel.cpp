@@ -86,6 +86,18 @@ FailureOr<OwningOpRef<ModuleOp>> Kernel::mapBestCandidate(StringRef schedule) co
   return std::move(best.module);
 }
 
+std::vector<std::string> Kernel::listInputs() const {
+  std::vector<std::string> inputs{request.kernel, request.wholeCall ? "call" : "definition"};
+  // The values of run-time arguments change no code.
+  for (const auto &[name, value] : request.keywords) {
+    bool matters = value == "None" || !request.wholeCall || llvm::is_contained(getConstants(), name);
+    inputs.push_back(value ? name + "=" + (matters ? *value : "") : name);
+  }
+  std::sort(inputs.begin() + 2, inputs.end());
+  llvm::append_range(inputs, program->getFiles());
+  return inputs;
+}
+
 FailureOr<std::string> Kernel::compile(const CompileOptions &options) const {
   Location nowhere = UnknownLoc::get(getSource().getContext());
   if (options.arch != kHopperArch)

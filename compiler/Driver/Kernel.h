@@ -30,6 +30,9 @@ public:
 
   FailureOr<std::string> compile(const CompileOptions &options) const;
 
+  /// All that `compile` depends on, but for its options and the compiler itself.
+  std::vector<std::string> listInputs() const;
+
 private:
   Kernel(frontend::Program &program, frontend::Request request, frontend::Elaborated source)
       : program(&program), request(std::move(request)), source(std::move(source)) {}

@@ -52,6 +52,8 @@ public:
 
   MLIRContext *context;
   Sources sources;
+  /// The sources before any keyword was added to them.
+  std::vector<std::string> files;
   Module *main = nullptr;
   std::string mainPath;
 
@@ -226,8 +228,13 @@ Program::~Program() = default;
 
 LogicalResult Program::load(StringRef path, std::optional<StringRef> text) {
   impl->mainPath = path;
-  return reportErrors([&] { impl->main = &impl->loadFile(UnknownLoc::get(impl->context), path, path, text); });
+  return reportErrors([&] {
+    impl->main = &impl->loadFile(UnknownLoc::get(impl->context), path, path, text);
+    impl->files = impl->sources.list();
+  });
 }
+
+ArrayRef<std::string> Program::getFiles() const { return impl->files; }
 
 const Sources &Program::getSources() const { return impl->sources; }
 

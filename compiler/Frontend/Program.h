@@ -50,6 +50,8 @@ public:
   LogicalResult load(StringRef path, std::optional<StringRef> text);
 
   const Sources &getSources() const;
+  /// The names and texts of the file and of its imports.
+  ArrayRef<std::string> getFiles() const;
   /// What the file defines or imports.
   std::vector<std::string> getKernelNames() const;
   std::vector<std::string> getFunctionNames() const;

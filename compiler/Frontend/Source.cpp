@@ -19,6 +19,15 @@ StringRef Sources::add(StringRef name, StringRef text) {
   return kept;
 }
 
+std::vector<std::string> Sources::list() const {
+  SmallVector<StringRef> names(texts.keys());
+  llvm::sort(names);
+  std::vector<std::string> listed;
+  for (StringRef name : names)
+    listed.insert(listed.end(), {name.str(), texts.lookup(name)});
+  return listed;
+}
+
 /// LLVM's own printer leaves out the caret on a line with an accent in it.
 static void underline(StringRef line, unsigned first, unsigned last, raw_ostream &os) {
   for (unsigned column = 1; column == first || (column < std::max(first, last) && !line.empty()); ++column) {

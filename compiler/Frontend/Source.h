@@ -29,6 +29,9 @@ public:
   /// Keeps a text, less its byte order mark and with "\n" for each line break.
   StringRef add(StringRef name, StringRef text);
 
+  /// Each name and then its text, in the order of the names.
+  std::vector<std::string> list() const;
+
   /// Writes `file:line:col: error: ...`, the line and a caret, then the calls that led there.
   void render(const Diagnostic &diagnostic, raw_ostream &os) const;
 

@@ -12,4 +12,5 @@ target_link_libraries(attnc PRIVATE AttncRuntime $<LINK_LIBRARY:WHOLE_ARCHIVE,At
                       ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE})
 target_include_directories(attnc INTERFACE . ../runtime)
 target_link_options(attnc PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--no-undefined
+                    LINKER:--build-id=sha1
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

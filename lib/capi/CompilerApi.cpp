@@ -3,6 +3,7 @@
 #include "attnc.h"
 
 #include "compiler/Analysis/Signature.h"
+#include "compiler/Driver/Cache.h"
 #include "compiler/Driver/Kernel.h"
 #include "compiler/Driver/Pipelines.h"
 #include "compiler/Evaluator/Evaluator.h"
@@ -160,6 +161,33 @@ AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char
     std::string explanation =
         kernel->workshop->run([&] { return LogicalResult(data = kernel->kernel->compile(options)); });
     *output = new AttncOutput{std::move(*data), std::move(explanation)};
+  });
+}
+
+/// As in "attention(q: bf16[B, H, M, 128], ...)", with the names of the other arguments.
+static std::string makeTitle(const std::string &json) {
+  runtime::Signature signature(nlohmann::json::parse(json));
+  std::vector<std::string> parts;
+  for (const runtime::Parameter &parameter : signature.parameters)
+    parts.push_back(parts.empty() && parameter.isTensor
+                        ? parameter.name + ": " + std::string(parameter.type.name) + parameter.describeShape()
+                        : parameter.name);
+  return signature.kernel + "(" + llvm::join(parts, ", ") + ")";
+}
+
+AttncStatus attncKernelCompileCached(AttncKernel *kernel, const char *arch, const char *schedule,
+                                     AttncOutput **output) {
+  return guarded([&] {
+    std::vector<std::string> inputs = kernel->kernel->listInputs();
+    inputs.insert(inputs.end(), {arch ? arch : CompileOptions().arch, schedule ? schedule : ""});
+    std::string path = cache::getPath(inputs);
+    if (std::optional<cache::Entry> entry = cache::read(path)) {
+      *output = new AttncOutput{std::move(entry->ptx), std::move(entry->explanation)};
+      return;
+    }
+    if (AttncStatus status = attncKernelCompile(kernel, arch, schedule, nullptr, output))
+      throw runtime::Error(status, attncLastError());
+    cache::write(path, {makeTitle(kernel->json), (*output)->explanation, (*output)->data});
   });
 }
 

@@ -71,6 +71,10 @@ typedef struct AttncOutput AttncOutput;
 ATTNC_API AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char *schedule, const char *emit,
                                          AttncOutput **output);
 
+/* The same for "ptx", by way of the disk cache in $XDG_CACHE_HOME/attnc. */
+ATTNC_API AttncStatus attncKernelCompileCached(AttncKernel *kernel, const char *arch, const char *schedule,
+                                               AttncOutput **output);
+
 ATTNC_API const char *attncOutputData(const AttncOutput *output);
 ATTNC_API size_t attncOutputSize(const AttncOutput *output);
 /* What the compiler decided and why, as `--explain` prints it. */

@@ -1,4 +1,5 @@
-add_library(AttncRuntimeCore STATIC Cuda.cpp Expression.cpp Manifest.cpp Module.cpp Signature.cpp TensorMap.cpp)
+add_library(AttncRuntimeCore STATIC Cuda.cpp Expression.cpp Launch.cpp Manifest.cpp Module.cpp Signature.cpp
+            TensorMap.cpp)
 target_include_directories(AttncRuntimeCore PUBLIC .)
 target_include_directories(AttncRuntimeCore SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
 target_link_libraries(AttncRuntimeCore PUBLIC AttncOptions nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -18,23 +18,21 @@ public:
   Module &operator=(const Module &) = delete;
 
   const Manifest &getManifest() const { return manifest; }
-  size_t getWorkspaceSize(std::span<const AttncArgument> arguments) const;
-  void launch(std::span<const AttncArgument> arguments, std::span<char> workspace, CUstream stream);
 
-private:
   struct Loaded {
     CUmodule module = nullptr;
     std::vector<CUfunction> functions;
     int multiprocessors = 0;
   };
 
-  Binding bind(std::span<const AttncArgument> arguments) const;
-  const Loaded &load(int device, const DeviceScope &scope);
+  /// The code on a device, where it is put on first use.
+  const Loaded &load(int device, const DeviceScope &scope) const;
 
+private:
   Manifest manifest;
   std::string image;
-  std::mutex mutex;
-  std::map<int, Loaded> devices;
+  mutable std::mutex mutex;
+  mutable std::map<int, Loaded> devices;
 };
 
 } // namespace attnc::runtime

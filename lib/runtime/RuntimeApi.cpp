@@ -1,7 +1,7 @@
 //===- RuntimeApi.cpp - The runtime's C API -------------------------------===//
 
 #include "Error.h"
-#include "Module.h"
+#include "Launch.h"
 
 #include <cstring>
 #include <filesystem>
@@ -11,6 +11,10 @@ using namespace attnc::runtime;
 
 struct AttncModule : Module {
   using Module::Module;
+};
+
+struct AttncCall : Launch {
+  using Launch::Launch;
 };
 
 static std::string readFile(const std::filesystem::path &path) {
@@ -48,13 +52,28 @@ const char *attncModuleManifest(const AttncModule *module) { return module->getM
 
 AttncStatus attncWorkspaceSize(const AttncModule *module, const AttncArgument *arguments, size_t argumentCount,
                                size_t *bytes) {
-  return guarded([&] { *bytes = module->getWorkspaceSize({arguments, argumentCount}); });
+  return guarded([&] { *bytes = Launch(*module, {arguments, argumentCount}).getWorkspaceSize(); });
 }
 
 AttncStatus attncLaunch(AttncModule *module, const AttncArgument *arguments, size_t argumentCount, void *workspace,
                         size_t workspaceBytes, void *stream) {
   return guarded([&] {
-    module->launch({arguments, argumentCount}, {static_cast<char *>(workspace), workspaceBytes},
-                   static_cast<CUstream>(stream));
+    Launch(*module, {arguments, argumentCount})
+        .enqueue(nullptr, {static_cast<char *>(workspace), workspaceBytes}, static_cast<CUstream>(stream));
+  });
+}
+
+AttncStatus attncCallCreate(AttncModule *module, const AttncArgument *arguments, size_t argumentCount,
+                            AttncCall **call) {
+  return guarded([&] { *call = new AttncCall(*module, {arguments, argumentCount}); });
+}
+
+void attncCallDestroy(AttncCall *call) { delete call; }
+
+size_t attncCallWorkspaceSize(const AttncCall *call) { return call->getWorkspaceSize(); }
+
+AttncStatus attncCallLaunch(const AttncCall *call, void *const *addresses, void *workspace, void *stream) {
+  return guarded([&] {
+    call->enqueue(addresses, {static_cast<char *>(workspace), call->getWorkspaceSize()}, static_cast<CUstream>(stream));
   });
 }

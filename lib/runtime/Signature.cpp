@@ -92,12 +92,7 @@ BoundArgument bindTensor(const Parameter &parameter, const AttncArgument &argume
       bound.strides[axis] = tensor.strides ? tensor.strides[axis] : static_cast<int64_t>(compact);
     compact *= size;
   }
-  if (bound.isEmpty())
-    return bound;
-  if (!tensor.data)
-    refuse(parameter, "has no data");
-  if (reinterpret_cast<uintptr_t>(bound.data) % parameter.type.getBytes() != 0)
-    refuse(parameter, "is not aligned to its ", parameter.type.getBytes(), "-byte elements");
+  checkAddress(parameter, bound, tensor.data ? bound.data : nullptr);
   return bound;
 }
 
@@ -146,6 +141,15 @@ void checkShape(const Parameter &parameter, BoundArgument &bound, const Integers
 } // namespace
 
 std::span<const ElementType> attnc::runtime::getElementTypes() { return kElementTypes; }
+
+void attnc::runtime::checkAddress(const Parameter &parameter, const BoundArgument &tensor, const char *address) {
+  if (tensor.isEmpty())
+    return;
+  if (!address)
+    refuse(parameter, "has no data");
+  if (reinterpret_cast<uintptr_t>(address) % parameter.type.getBytes() != 0)
+    refuse(parameter, "is not aligned to its ", parameter.type.getBytes(), "-byte elements");
+}
 
 std::string Parameter::describeShape() const {
   std::string text;

@@ -54,6 +54,9 @@ struct BoundArgument {
   bool isEmpty() const;
 };
 
+/// Fails unless a tensor's elements can start there.
+void checkAddress(const Parameter &parameter, const BoundArgument &tensor, const char *address);
+
 struct Binding {
   /// In the order of the signature's parameters, and then of its scratch.
   std::vector<BoundArgument> arguments;

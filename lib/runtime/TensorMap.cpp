@@ -27,7 +27,7 @@ constexpr size_t kMaxRank = 5;
 constexpr cuuint64_t kOffsetSteps = 1 << 30;
 } // namespace
 
-bool runtime::isDescribable(const Parameter &parameter, const BoundArgument &tensor) {
+bool runtime::isDescribable(const Parameter &parameter, const BoundArgument &tensor, char *address) {
   if (tensor.isEmpty() || tensor.shape.empty())
     return false;
   int64_t elementBytes = parameter.type.getBytes();
@@ -35,14 +35,15 @@ bool runtime::isDescribable(const Parameter &parameter, const BoundArgument &ten
     return elements >= 0 && elements < kStrideLimit / elementBytes && elements * elementBytes % kAlignment == 0;
   };
   // A TMA store writes whole pieces of 16 bytes, even past the end of a row.
-  return reinterpret_cast<uintptr_t>(tensor.data) % kAlignment == 0 &&
+  return reinterpret_cast<uintptr_t>(address) % kAlignment == 0 &&
          (tensor.shape.back() == 1 || tensor.strides.back() == 1) &&
          std::all_of(tensor.strides.begin(), tensor.strides.end() - 1, isAligned) &&
          (!parameter.written || isAligned(tensor.shape.back()));
 }
 
-CUtensorMap runtime::encodeTensorMap(const TensorMap &map, const Parameter &parameter, const BoundArgument &tensor) {
-  if (!isDescribable(parameter, tensor))
+CUtensorMap runtime::encodeTensorMap(const TensorMap &map, const Parameter &parameter, const BoundArgument &tensor,
+                                     char *address) {
+  if (!isDescribable(parameter, tensor, address))
     return {};
   int64_t elementBytes = parameter.type.getBytes();
 
@@ -71,7 +72,7 @@ CUtensorMap runtime::encodeTensorMap(const TensorMap &map, const Parameter &para
   constexpr std::array kSwizzles = {CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
                                     CU_TENSOR_MAP_SWIZZLE_128B};
   CUtensorMap encoded;
-  ATTNC_CUDA(cuTensorMapEncodeTiled, &encoded, kTypes[std::countr_zero<uint64_t>(elementBytes)], rank, tensor.data,
+  ATTNC_CUDA(cuTensorMapEncodeTiled, &encoded, kTypes[std::countr_zero<uint64_t>(elementBytes)], rank, address,
              sizes.data(), strides.data() + 1, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
              kSwizzles[std::bit_width(map.swizzle / 32)], CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

@@ -10,10 +10,11 @@
 namespace attnc::runtime {
 
 /// Whether TMA can make the copies that a kernel may ask for. If not, the kernel's threads make them.
-bool isDescribable(const Parameter &parameter, const BoundArgument &tensor);
+bool isDescribable(const Parameter &parameter, const BoundArgument &tensor, char *address);
 
 /// All zeros for a tensor that is not describable.
-CUtensorMap encodeTensorMap(const TensorMap &map, const Parameter &parameter, const BoundArgument &tensor);
+CUtensorMap encodeTensorMap(const TensorMap &map, const Parameter &parameter, const BoundArgument &tensor,
+                            char *address);
 
 } // namespace attnc::runtime
 

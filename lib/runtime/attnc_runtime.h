@@ -80,6 +80,22 @@ ATTNC_API AttncStatus attncWorkspaceSize(const AttncModule *module, const AttncA
 ATTNC_API AttncStatus attncLaunch(AttncModule *module, const AttncArgument *arguments, size_t argumentCount,
                                   void *workspace, size_t workspaceBytes, void *stream);
 
+/* A call is a launch whose arguments have been checked, to be enqueued any number
+ * of times on tensors of the same shapes, strides, types and device. Its module
+ * must outlive it. */
+typedef struct AttncCall AttncCall;
+
+ATTNC_API AttncStatus attncCallCreate(AttncModule *module, const AttncArgument *arguments, size_t argumentCount,
+                                      AttncCall **call);
+
+ATTNC_API void attncCallDestroy(AttncCall *call);
+
+ATTNC_API size_t attncCallWorkspaceSize(const AttncCall *call);
+
+/* As attncLaunch. `addresses` has that of each tensor's first element, in the
+ * order in which the tensors were given; with null, they are the same tensors. */
+ATTNC_API AttncStatus attncCallLaunch(const AttncCall *call, void *const *addresses, void *workspace, void *stream);
+
 #ifdef __cplusplus
 }
 #endif

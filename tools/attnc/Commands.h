@@ -35,6 +35,8 @@ void run(const Options &options);
 void bench(const Options &options);
 void showMask(const Options &options);
 void inspect(const Options &options);
+void listCache();
+void clearCache();
 
 template <typename Object> using Owned = std::unique_ptr<Object, void (*)(Object *)>;
 

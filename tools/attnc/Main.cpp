@@ -76,6 +76,11 @@ void addCommands(CLI::App &app, Options &options) {
       ->callback([&] { inspect(options); })
       ->add_option("file", options.file, "The .ptx file")
       ->required();
+
+  CLI::App *caching = app.add_subcommand("cache", "List or clear the kernels that Python has compiled");
+  caching->add_subcommand("list", "List them, which is the default");
+  CLI::App *clearing = caching->add_subcommand("clear", "Remove them");
+  caching->callback([clearing] { clearing->parsed() ? clearCache() : listCache(); });
 }
 
 int parseAndRun(int argc, char **argv) {

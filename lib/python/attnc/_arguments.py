@@ -15,47 +15,60 @@ if TYPE_CHECKING:
 
 _INT64 = range(-(2**63), 2**63)
 
+# An argument's name, and its number or its tensor's form. Floats are in hex, where 1.0 is not 1, nor 0.0 -0.0.
+Form = tuple[tuple[str, int | str | _dlpack.Form], ...]
+
 
 class Arguments:
-    """An array of AttncArgument that borrows the memory of its tensors. A value of None is left out."""
+    """The tensors of a call, and its `form`, which is all of it but their addresses. A value of None is left out."""
 
     def __init__(self, values: Mapping[str, object]) -> None:
-        self.array = (_native.Argument * len(values))()
-        self.count = 0
+        self.tensors: dict[str, torch.Tensor] = {}
         self.device: torch.device | None = None
-        self.first_tensor = ""
-        for name, value in values.items():
-            if value is not None:
-                self._append(name, value)
+        self.form: Form = tuple([(name, self._take(name, x)) for name, x in values.items() if x is not None])
 
     @property
     def on_gpu(self) -> bool:
         return self.device is not None and self.device.type == "cuda"
 
-    def _append(self, name: str, value: object) -> None:
-        argument = self.array[self.count]
-        self.count += 1
-        argument.name = name.encode()
+    def pack(self) -> ctypes.Array[_native.Argument]:
+        """The array borrows the memory of the tensors."""
+        return pack(self.form, [tensor.data_ptr() for tensor in self.tensors.values()])
+
+    def _take(self, name: str, value: object) -> int | str | _dlpack.Form:
         if _dlpack.is_tensor(value):
-            argument.kind = _native.TENSOR
-            argument.tensor = ctypes.pointer(_dlpack.describe(name, value))
-            self._note_device(name, value.device)
-        elif isinstance(value, (int, numbers.Integral)):
+            form = _dlpack.get_form(name, value)
+            if self.device is None:
+                self.device = form[0]
+            elif form[0] != self.device:
+                first = next(iter(self.tensors))
+                raise ArgumentError(f"argument '{name}' is on {form[0]}, but '{first}' is on {self.device}")
+            self.tensors[name] = value
+            return form
+        if isinstance(value, float):
+            return value.hex()
+        if isinstance(value, (int, numbers.Integral)):
             if int(value) not in _INT64:
                 raise ArgumentError(f"argument '{name}' is {value}, which does not fit in 64 bits")
-            argument.kind = _native.INTEGER
-            argument.integer = int(value)
-        elif isinstance(value, (float, numbers.Real)):
-            argument.kind = _native.REAL
-            argument.real = float(value)
-        else:
-            raise ArgumentError(f"argument '{name}' must be a torch tensor or a number, not {type(value).__name__}")
+            return int(value)
+        if isinstance(value, numbers.Real):
+            return float(value).hex()
+        raise ArgumentError(f"argument '{name}' must be a torch tensor or a number, not {type(value).__name__}")
 
-    def _note_device(self, name: str, device: torch.device) -> None:
-        if self.device is None:
-            self.device, self.first_tensor = device, name
-        elif device != self.device:
-            raise ArgumentError(f"argument '{name}' is on {device}, but '{self.first_tensor}' is on {self.device}")
+
+def pack(form: Form, addresses: Sequence[int]) -> ctypes.Array[_native.Argument]:
+    array = (_native.Argument * len(form))()
+    remaining = iter(addresses)
+    for argument, (name, value) in zip(array, form, strict=True):
+        argument.name = name.encode()
+        if isinstance(value, int):
+            argument.kind, argument.integer = _native.INTEGER, value
+        elif isinstance(value, str):
+            argument.kind, argument.real = _native.REAL, float.fromhex(value)
+        else:
+            argument.kind = _native.TENSOR
+            argument.tensor = ctypes.pointer(_dlpack.describe(name, value, next(remaining)))
+    return array
 
 
 def by_name(names: Sequence[str], positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object]:

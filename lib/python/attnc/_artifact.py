@@ -1,13 +1,15 @@
 """Loads compiled kernels and launches them on torch's streams."""
 
-import ctypes
 import json
 import os
 from typing import Any, Self
 
-from attnc._arguments import Arguments, by_name
+from attnc._arguments import Arguments, Form, by_name
 from attnc._errors import ArgumentError
-from attnc._native import Handle, api, c_string, check
+from attnc._launch import Relaunch, prepare, start
+from attnc._native import Handle, api, c_string
+
+_MOST_FORMS = 256
 
 
 class Artifact:
@@ -15,9 +17,8 @@ class Artifact:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._launched = False
+        self._prepared: dict[Form, Relaunch] = {}
         self.manifest: dict[str, Any] = json.loads(api().attncModuleManifest(handle))
-        self._needs_workspace = bool(self.manifest["counters"] or self.manifest["scratch"])
 
     @classmethod
     def from_ptx(cls, ptx: str) -> Self:
@@ -29,35 +30,19 @@ class Artifact:
             keywords = by_name([argument["name"] for argument in self.manifest["arguments"]], positional, keywords)
         arguments = Arguments(keywords)
         if not arguments.on_gpu:
-            found = f"argument '{arguments.first_tensor}' is on the CPU" if arguments.device else "got no tensor"
+            first = next(iter(arguments.tensors), None)
+            found = f"argument '{first}' is on the CPU" if first else "got no tensor"
             raise ArgumentError(f"{found}, but a compiled kernel takes CUDA tensors")
         self.launch(arguments)
 
     def launch(self, arguments: Arguments) -> None:
         """Enqueues the kernel on torch's current stream of the tensors' device."""
-        import torch
-
-        assert arguments.device is not None
-        if not self._launched:
-            # A stream or a captured graph may use the code at any later time.
-            self._handle.keep_forever()
-            self._launched = True
-
-        address, size = None, self._workspace_size(arguments)
-        if size:
-            # Torch hands a freed block only to later work of the same stream, so the workspace need not be held.
-            workspace = torch.empty(size, dtype=torch.uint8, device=arguments.device)
-            address = workspace.data_ptr()
-        # torch.cuda.current_stream() gives the same handle, but builds a Stream object around it on every call.
-        stream = torch._C._cuda_getCurrentRawStream(arguments.device.index)
-        check(api().attncLaunch(self._handle, arguments.array, arguments.count, address, size, stream))
-
-    def _workspace_size(self, arguments: Arguments) -> int:
-        if not self._needs_workspace:
-            return 0
-        size = ctypes.c_size_t()
-        check(api().attncWorkspaceSize(self._handle, arguments.array, arguments.count, ctypes.byref(size)))
-        return size.value
+        launch = self._prepared.get(arguments.form)
+        if launch is None:
+            if len(self._prepared) >= _MOST_FORMS:
+                self._prepared.clear()
+            launch = self._prepared[arguments.form] = prepare(self._handle, arguments)
+        start(launch, arguments)
 
 
 def load_artifact(path: str | os.PathLike[str]) -> Artifact:

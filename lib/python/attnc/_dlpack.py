@@ -6,7 +6,6 @@ Tensor.__dlpack__ would do the same, but it refuses tensors that require gradien
 from __future__ import annotations
 
 import ctypes
-import functools
 import sys
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from typing import TYPE_CHECKING, TypeGuard
@@ -15,6 +14,9 @@ from attnc._errors import ArgumentError
 
 if TYPE_CHECKING:
     import torch
+
+# A tensor's device, type, shape and strides.
+Form = tuple["torch.device", "torch.dtype", tuple[int, ...], tuple[int, ...]]
 
 
 class DLDevice(ctypes.Structure):
@@ -60,31 +62,24 @@ def is_tensor(value: object) -> TypeGuard[torch.Tensor]:
     return module is not None and isinstance(value, module.Tensor)
 
 
-def describe(name: str, tensor: torch.Tensor) -> DLTensor:
-    """The result borrows the tensor's memory. `name` is for messages."""
+def get_form(name: str, tensor: torch.Tensor) -> Form:
+    """`name` is for messages."""
     try:
-        address, shape, strides = tensor.data_ptr(), tensor.shape, tensor.stride()
+        tensor.data_ptr()
+        return tensor.device, tensor.dtype, tensor.shape, tensor.stride()
     except RuntimeError as error:
         raise ArgumentError(f"argument '{name}' is not a dense tensor: {error}") from None
-    template = _template(name, tensor.device, tensor.dtype, shape, strides)
-    described = DLTensor.from_buffer_copy(template)
-    described.data = address
-    # The copy points at the template's shape and strides, which the cache may drop.
-    described.template = template
-    return described
 
 
-@functools.lru_cache(maxsize=1024)
-def _template(
-    name: str, device: torch.device, dtype: torch.dtype, shape: tuple[int, ...], strides: tuple[int, ...]
-) -> DLTensor:
-    """All of a description but the address."""
+def describe(name: str, form: Form, address: int) -> DLTensor:
+    device, dtype, shape, strides = form
     if device.type not in _DEVICE_TYPES:
         raise ArgumentError(f"argument '{name}' is on {device}, but attnc takes CPU and CUDA tensors")
     if str(dtype) not in _TYPE_CODES:
         raise ArgumentError(f"argument '{name}' has type {dtype}, which the language lacks")
     vector = c_int64 * len(shape)
     return DLTensor(
+        data=address,
         device=DLDevice(_DEVICE_TYPES[device.type], device.index or 0),
         ndim=len(shape),
         dtype=DLDataType(_TYPE_CODES[str(dtype)], 8 * dtype.itemsize, 1),

@@ -3,12 +3,13 @@
 import ctypes
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from attnc._arguments import Arguments
+from attnc._arguments import Arguments, pack
 from attnc._artifact import Artifact
 from attnc._errors import ArgumentError, CompileError
+from attnc._launch import start
 from attnc._native import Evaluation, Handle, Keyword, KeywordMode, api, c_string, check, decode
 from attnc._program import Program
 
@@ -16,7 +17,7 @@ _compilations = 0
 
 
 def compilations() -> int:
-    """How many kernels this process has compiled to PTX, or prepared for the evaluator."""
+    """How many kernels this process has compiled to PTX or read from the disk cache, or prepared for the evaluator."""
     return _compilations
 
 
@@ -62,12 +63,17 @@ class Instance:
         if not self._evaluated:
             self._evaluated = True
             _count_compilation()
-        check(api().attncKernelEvaluate(self._handle, arguments.array, arguments.count, evaluation))
+        form = arguments.form
+
+        def launch(addresses: Sequence[int]) -> None:
+            check(api().attncKernelEvaluate(self._handle, pack(form, addresses), len(form), evaluation))
+
+        start(launch, arguments)
 
     def compile(self, schedule: str | None) -> Compiled:
         if schedule not in self._compiled:
             pinned = c_string(schedule) if schedule else None
-            output = Handle(api().attncKernelCompile, api().attncOutputDestroy, self._handle, None, pinned, None)
+            output = Handle(api().attncKernelCompileCached, api().attncOutputDestroy, self._handle, None, pinned)
             ptx = ctypes.string_at(api().attncOutputData(output), api().attncOutputSize(output))
             self._compiled[schedule] = Compiled(decode(ptx), decode(api().attncOutputExplanation(output)))
             _count_compilation()
