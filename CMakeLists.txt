@@ -1,4 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
+
+# pip gives no preset, and sets CXX to the compiler that Python was built with.
+if(NOT CMAKE_CXX_COMPILER AND NOT "$ENV{CXX}" MATCHES clang)
+  find_program(ATTNC_CLANG NAMES clang++-22 clang++)
+  if(ATTNC_CLANG)
+    set(CMAKE_CXX_COMPILER ${ATTNC_CLANG})
+  endif()
+endif()
 project(attnc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ATTNC_BUILD_TESTS "Build the tests" ON)
