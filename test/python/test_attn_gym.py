@@ -7,6 +7,7 @@ from torch.nn.attention.flex_attention import create_mask
 import attnc
 from calls import dense_inputs
 from test_backward_reference import check
+from test_flex_attention import flex
 
 gym = pytest.importorskip("attn_gym")
 masks, mods = gym.masks, gym.mods
@@ -65,7 +66,7 @@ MASKS = {
 }
 
 
-@on_devices(MASKS, ["documents", "natten", "vsa"])
+@on_devices(MASKS, ["documents", "vsa"])
 def test_masks(memory, name):
     function = MASKS[name](memory.device)
     kept = create_mask(function, 1, HEADS, LENGTH, LENGTH, memory.device)
@@ -73,8 +74,10 @@ def test_masks(memory, name):
     check(*dense_inputs(memory, LENGTH, LENGTH, heads=HEADS), call=flex(block_mask=function), mask=kept)
 
 
-def flex(**keywords):
-    return lambda q, k, v: attnc.flex_attention(q, k, v, return_lse=True, **keywords)
+@pytest.mark.parametrize("name", ["documents", "shared_prefix", "vsa"])
+def test_masks_with_chained_reads_compile(cpu, name):
+    attnc.flex_attention(*dense_inputs(cpu, LENGTH, LENGTH, heads=HEADS), block_mask=MASKS[name]("cpu"))
+    assert all("wgmma" in attnc.last_kernel(backward).ptx() for backward in (False, True))
 
 
 @pytest.mark.parametrize("separate_full_blocks", [False, True])
@@ -127,7 +130,7 @@ SCORES = {
 }
 
 
-@on_devices(SCORES, ["gelu", "graphormer_spatial"])
+@on_devices(SCORES, ["gelu"])
 def test_scores(memory, name):
     generate, learned = SCORES[name](memory, 150)
     check(

@@ -153,6 +153,13 @@ def test_block_mask_does_not_synchronise(gpu):
     assert_attention(*results, *tensors, mask=near)
 
 
+def test_block_mask_under_torch_compile(cpu):
+    blocks = cpu.integers(0, 3, 1, 2, 3, 3), (16, 32), (40, 90)
+    call = torch.compile(flex(block_mask=from_kinds(*blocks)), fullgraph=True, backend="aot_eager")
+    tensors = dense_inputs(cpu, 40, 90, dim=20)
+    assert_attention(*call(*tensors), *tensors, mask=lambda b, h, i, j: dense(*blocks))
+
+
 def test_keys_that_the_batch_shares(cpu):
     q, k, v = dense_inputs(cpu, 30, 40, batch=3)
     assert_attention(*flex()(q, k[:1], v[:1]), q, k[:1], v[:1])

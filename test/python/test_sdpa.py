@@ -160,6 +160,12 @@ def test_no_keys_give_zeros(cpu):
     assert_equal(attnc.scaled_dot_product_attention(*inputs(cpu, (3,), lengths=(5, 0))), torch.zeros(3, 5, 64))
 
 
+def test_torch_compile(cpu):
+    tensors = *inputs(cpu, (2, 1, 3), (1, 2, 3), dims=(20, 20)), torch.rand(2, 1, 1, 1, 150) < 0.6
+    compiled = torch.compile(attnc.scaled_dot_product_attention, fullgraph=True, backend="aot_eager")
+    assert_equal(compiled(*tensors), attnc.scaled_dot_product_attention(*tensors))
+
+
 def test_autocast(memory):
     tensors = inputs(memory, dtype=torch.float32)
     with torch.autocast(memory.device, BF16):

@@ -197,6 +197,35 @@ def test_generation(device, name, cache):
     assert_as_good("logits", torch.stack(generated.logits, dim=1), exact, rounded)
 
 
+@pytest.mark.parametrize("name", ["llama", "gemma2"])
+@torch.no_grad()
+def test_static_cache_filled_in_chunks(name):
+    ids, model = tokens("cpu", 1, 60), build(name, "cpu")
+    cache = transformers.StaticCache(model.config, max_cache_len=100)
+    logits = torch.cat([model(chunk, past_key_values=cache).logits for chunk in ids.split(15, dim=1)], dim=1)
+    assert_as_good("logits", logits, *(build(name, "cpu", "eager", x)(ids).logits for x in (torch.float32, F16)))
+
+
+def test_generation_with_a_compiled_step():
+    """On the GPU, `generate` compiles by itself if the cache is static."""
+    compiling = transformers.CompileConfig(fullgraph=True, backend="aot_eager", mode=None)
+    compiling._compile_all_devices = True
+    kept = padding("cpu")[:2, -25:]
+    compiled, eager = (
+        build("llama", "cpu").generate(
+            tokens("cpu", 2, 25),
+            attention_mask=kept,
+            max_new_tokens=4,
+            cache_implementation="static",
+            output_logits=True,
+            return_dict_in_generate=True,
+            **keywords,
+        )
+        for keywords in ({"compile_config": compiling}, {})
+    )
+    assert_equal(torch.stack(compiled.logits), torch.stack(eager.logits))
+
+
 def test_no_dense_mask_is_built():
     class Shapes(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
