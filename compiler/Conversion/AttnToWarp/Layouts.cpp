@@ -189,9 +189,10 @@ Value Layouts::provide(Value tensor, const Layout &layout) {
   if (homes.contains(tensor))
     return known = exchange(builder, tensor, type);
   if (isWorthSharing(tensor, layout)) {
-    auto shuffle = ShuffleOp::create(builder, tensor.getLoc(), type, tensor);
-    demands.emplace_back(&shuffle.getSourceMutable(), Layout::striped(type.getDimSize(0), warps));
-    return known = shuffle;
+    Value striped = provide(tensor, Layout::striped(type.getDimSize(0), warps));
+    builder.setInsertionPointAfterValue(striped);
+    // `known` may have moved.
+    return provided[{tensor, type}] = ShuffleOp::create(builder, tensor.getLoc(), type, striped);
   }
   Operation *copy = builder.clone(*tensor.getDefiningOp());
   copy->getResult(0).setType(type);
