@@ -1,14 +1,17 @@
 """The callable that stands for a kernel."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar
 
 from attnc._arguments import Arguments, by_name
-from attnc._errors import ArgumentError
+from attnc._errors import ArgumentError, CompileError
 from attnc._instance import Instance, Instances
+from attnc._link import link
 from attnc._native import Evaluation
+from attnc._program import is_constant
 
+_Answer = TypeVar("_Answer")
 _EVALUATIONS = {evaluation.name.lower(): evaluation for evaluation in Evaluation}
 
 
@@ -16,7 +19,7 @@ _EVALUATIONS = {evaluation.name.lower(): evaluation for evaluation in Evaluation
 class Kernel:
     """An `@al.kernel`. It is compiled by the first call with each choice of constexprs and optional tensors.
 
-    A constexpr is a number, a bool, None, a torch dtype, a function of the same module, or a string that holds an
+    A constexpr is a number, a bool, None, a type, an `@al.function`, a tuple of these, or a string that holds an
     expression of the language. The methods that return a Kernel leave this one unchanged and share its cache.
     """
 
@@ -25,20 +28,27 @@ class Kernel:
     _schedule: str | None = None
     _evaluation: Evaluation = Evaluation.SOURCE
 
-    def __call__(self, /, *positional: object, **keywords: object) -> None:
+    def __call__(self, /, *positional: object, **keywords: object) -> Any:
         """Launches on torch's current stream for CUDA tensors, and runs the evaluator for CPU tensors.
 
-        Positional arguments follow the order of `signature`. Autograd does not see the call.
+        Positional arguments follow the order of `signature`. Autograd does not see the call. A call with only
+        keywords and no tensor launches nothing, and gives `specialize(**keywords)`, as it does in the language.
         """
-        if positional:
-            keywords = by_name(self._defined().argument_names, positional, keywords)
-        keywords = {**self._constexprs, **keywords}
-        instance = self._instances.for_call(keywords)
-        arguments = Arguments({name: value for name, value in keywords.items() if name not in instance.constants})
-        if arguments.on_gpu:
-            instance.artifact(self._schedule).launch(arguments)
-        else:
-            instance.evaluate(arguments, self._evaluation)
+        if not positional and keywords and all(map(is_constant, keywords.values())):
+            return self.specialize(**keywords)
+        instances, given = link(self._instances, {**self._constexprs, **keywords})
+        try:
+            if positional:
+                given = _with_positional(instances, given, positional, keywords)
+            instance = instances.for_call(given)
+            arguments = Arguments({name: value for name, value in given.items() if name not in instance.constants})
+            if arguments.on_gpu:
+                instance.artifact(self._schedule).launch(arguments)
+            else:
+                instance.evaluate(arguments, self._evaluation)
+        except CompileError as error:
+            raise CompileError(instances.program.cite(str(error))) from None
+        return None
 
     def specialize(self, /, **constexprs: object) -> Self:
         """This kernel with other defaults for its constexprs. They are checked on first use."""
@@ -64,25 +74,46 @@ class Kernel:
 
     @property
     def source(self) -> str | None:
-        """The text of the kernel's module, unless that was loaded from a file."""
-        return self._instances.program.text
+        """The text that the compiler is given, or None if that is a file that was loaded."""
+        return self._linked().program.text
 
     @property
     def signature(self) -> dict[str, Any]:
         """Its "arguments" give the name, type and shape of each run-time argument, and whether it is written."""
-        return self._defined().signature()
+        return self._ask(Instance.signature)
 
     def ptx(self) -> str:
         """The artifact. It takes every optional tensor that was not specialised to None. This needs no GPU."""
-        return self._defined().compile(self._schedule).ptx
+        return self._ask(lambda instance: instance.compile(self._schedule).ptx)
 
     def explain(self) -> str:
         """What the compiler decided for `ptx()`, and why."""
-        return self._defined().compile(self._schedule).explanation
+        return self._linked().program.cite(self._ask(lambda instance: instance.compile(self._schedule).explanation))
 
-    def _defined(self) -> Instance:
-        return self._instances.define(self._constexprs)
+    def _linked(self) -> Instances:
+        return link(self._instances, self._constexprs)[0]
+
+    def _ask(self, question: Callable[[Instance], _Answer]) -> _Answer:
+        """Puts a question to the instance that has every optional tensor."""
+        instances, constexprs = link(self._instances, self._constexprs)
+        try:
+            return question(instances.define(constexprs))
+        except CompileError as error:
+            raise CompileError(instances.program.cite(str(error))) from None
 
     def __repr__(self) -> str:
         constexprs = ", ".join(f"{name}={value!r}" for name, value in self._constexprs.items())
         return f"<attnc.Kernel {self.name}({constexprs}) of {self._instances.program.name}>"
+
+
+def _with_positional(
+    instances: Instances, given: Mapping[str, object], positional: Sequence[object], keywords: dict[str, object]
+) -> Mapping[str, object]:
+    """Adds the positional arguments to `given`, which holds the kernel's constexprs and the call's `keywords`."""
+    settings = {name: value for name, value in given.items() if name not in keywords}
+    # The signature depends on the call's constexprs, and only the compiler can tell those from run-time numbers.
+    offered = [name for name, value in keywords.items() if is_constant(value)]
+    if offered:
+        constants = instances.for_call(given).constants
+        settings |= {name: given[name] for name in offered if name in constants}
+    return {**by_name(instances.define(settings).argument_names, positional, keywords), **given}

@@ -2,12 +2,13 @@
 
     attention(q=q, k=k, v=v, out=out, head_dim=64, dtype=torch.float16, mask=causal)
 
-To use a mask of your own, import `attention` in the `.attn` file that defines the mask.
+A mask of your own is an `@al.function`: `local = attention(mask=window, head_dim=64)`.
 """
 
 from attnc._instance import Instances
 from attnc._kernel import Kernel
-from attnc._program import Function, Program
+from attnc._link import Library
+from attnc._program import Function
 
 __all__ = [
     "attention",
@@ -21,7 +22,7 @@ __all__ = [
     "head_sinks",
 ]
 
-_program = Program("<library>", f"import attnc.language as al\nfrom attnc.library import {', '.join(__all__)}\n")
+_program = Library("<library>", f"import attnc.language as al\nfrom attnc.library import {', '.join(__all__)}\n")
 
 attention = Kernel(Instances(_program, "attention"))
 attention_backward = Kernel(Instances(_program, "attention_backward"))
