@@ -145,7 +145,7 @@ class Call(Variant):
         limit = 0.0 if softcap is None else check_real("softcap", softcap)
         if limit < 0:
             raise ArgumentError(f"argument 'softcap' must not be negative, but is {limit}")
-        if limit:
+        if limit > 0:
             score = self.body("score")
             score.declare("softcap", "al.f32", limit)
             score.declare("inverse_softcap", "al.f32", 1 / limit)

@@ -11,10 +11,12 @@ so the function runs on placeholder tensors, under a mode that writes down each 
 A graph can hold those, and `_steps` turns them back into a function of proxies.
 """
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+import torch._dynamo.utils
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
 from torch.overrides import TorchFunctionMode
@@ -28,14 +30,26 @@ from attnc._variant import Body, Variant
 # What describes a placeholder, and computes nothing from it.
 _QUERIES = ("__get__", "__len__", "__repr__", "dim", "size", "numel", "is_floating_point")
 _KINDS = {torch.bool: BOOL, torch.int64: INT, torch.float32: FLOAT}
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
+_OPERATORS = (*_ARITHMETIC, "eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "invert", "getitem")
+# The functions whose own names would mislead. A strict export hands over Python's operators, and not the methods.
+_NAMES: dict[object, str] = {
+    Tensor.where: "TensorBase.where",
+    operator.matmul: "matmul",
+    **{getattr(operator, f"__{name}__"): f"__{name}__" for name in _OPERATORS},
+    **{getattr(operator, f"__i{name}__"): f"__{name}__" for name in _ARITHMETIC},
+}
+# Within a checkpoint, Dynamo refuses to enter a mode, even one that is left again. It has no public way to allow that.
+_allowing_side_effects: Callable[..., object] = getattr(
+    torch._dynamo.utils, "_disable_side_effect_safety_checks_for_current_subtracer", operator.call
+)
 
 
 def record(role: str, function: Callable[..., object], device: torch.device) -> list[Step]:
     dtypes = [torch.float32] * (role == "score") + [torch.int64] * 4
     parameters = [_new_placeholder((), dtype, device) for dtype in dtypes]
     recorder = _Recorder(role, device, parameters)
-    with recorder:
-        result = function(*parameters)
+    result = _allowing_side_effects(recorder.run, function, parameters)
     return [*recorder.steps, ("return", (recorder.encode(result, recorder.numbers),), {})]
 
 
@@ -55,11 +69,15 @@ class _Recorder(TorchFunctionMode):
         self.steps: list[Step] = []
         self.numbers = {parameter: number for number, parameter in enumerate(parameters)}
 
+    def run(self, function: Callable[..., object], parameters: Sequence[Tensor]) -> object:
+        with self:
+            return function(*parameters)
+
     def __torch_function__(
         self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if not self.holds_placeholder([*args, *kwargs.values()]) or func.__name__ in _QUERIES:
+        if not self.holds_placeholder([*args, *kwargs.values()]) or _name(func) in _QUERIES:
             return func(*args, **kwargs)
         name = _name(func)
         if name in ("__iter__", "unbind") and args[0].ndim == 1 and args[0].is_meta:
@@ -94,7 +112,7 @@ class _Recorder(TorchFunctionMode):
         if isinstance(value, list):
             return [self.encode(item, numbers) for item in value]
         if isinstance(value, (ConstantInt, ConstantFloat)):
-            return value.real
+            value = value.real
         # A graph that is run node by node has plain numbers for its symbolic ones too, so these need a mark.
         if isinstance(value, (int, float, torch.SymInt, torch.SymFloat)) and not has_static_value(value):
             return {"variable": value}
@@ -102,8 +120,8 @@ class _Recorder(TorchFunctionMode):
 
 
 def _name(function: Any) -> str:
-    if function is Tensor.where:
-        return "TensorBase.where"
+    if function in _NAMES:
+        return _NAMES[function]
     if isinstance(function, torch._ops.OpOverload):
         function = function.overloadpacket
     name: str = function._qualified_op_name if isinstance(function, torch._ops.OpOverloadPacket) else function.__name__

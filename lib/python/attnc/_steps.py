@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from attnc._errors import TraceError
 from attnc._literals import constant
 from attnc._operations import INT, Scalar, literal
-from attnc._proxies import Traced
+from attnc._proxies import Proxy, Traced
 from attnc._variant import Body
 
 # The operation's name, its arguments and its keywords.
@@ -62,7 +62,7 @@ def perform(body: Body, step: Step, find: Callable[[Any], object]) -> Any:
     arguments = convert(arguments)
     if name == "return":
         return arguments[0]
-    if name.startswith("__") and not isinstance(arguments[0], Tensor):
+    if name.startswith("__") and isinstance(arguments[0], Proxy):
         return getattr(arguments[0], name)(*arguments[1:])
     function: Any = types.SimpleNamespace(
         __name__=name, __qualname__=name, _qualified_op_name=name if "::" in name else None
@@ -94,5 +94,5 @@ def _variable(body: Body, number: Any) -> object:
         return Traced(body, Scalar(body.capture_number("al.i32", number), INT))  # type: ignore[arg-type]
     if isinstance(number, torch.SymFloat):
         # Torch compiles anew for each value of a float, unless that only takes part in a tensor's arithmetic.
-        return torch.ones((), dtype=torch.float32, device=body.device) * number
+        return torch.ones((), dtype=torch.float32, device=body.device) * cast(float, number)
     return number
