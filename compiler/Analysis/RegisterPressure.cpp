@@ -106,6 +106,7 @@ private:
 int64_t attnc::estimateRegisters(RoleOp role) {
   // Past two dots, a loop's descriptors no longer fit the uniform registers.
   int64_t dots = 2;
-  role.walk([&](scf::ForOp loop) { dots = std::max<int64_t>(dots, llvm::range_size(loop.getOps<MmaOp>())); });
+  role.walk(
+      [&](scf::ForOp loop) { dots = std::max(dots, static_cast<int64_t>(llvm::range_size(loop.getOps<MmaOp>()))); });
   return Liveness(role).getPeak() + 4 * (dots - 2);
 }

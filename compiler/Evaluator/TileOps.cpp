@@ -92,8 +92,8 @@ Tile random(attn::RandomOp op, Operands in) {
   uint64_t stream = in[1]->ints[0];
   int64_t columns = op.getType().getDimSize(1);
   for (int64_t index = 0; index < std::ssize(result.ints); ++index) {
-    uint32_t i = 16 * static_cast<uint32_t>(in[2]->ints[0]) + index / columns;
-    uint32_t j = 16 * static_cast<uint32_t>(in[3]->ints[0]) + index % columns;
+    uint32_t i = 16 * static_cast<uint32_t>(in[2]->ints[0]) + static_cast<uint32_t>(index / columns);
+    uint32_t j = 16 * static_cast<uint32_t>(in[3]->ints[0]) + static_cast<uint32_t>(index % columns);
     std::array<uint32_t, 4> words{i & ~8U, j & ~9U, llvm::Lo_32(stream), llvm::Hi_32(stream)};
     for (uint32_t round = 0; round < 10; ++round) {
       uint64_t first = uint64_t{words[0]} * 0xD2511F53;

@@ -15,7 +15,7 @@ constexpr int64_t kMaxSteps = 300'000;
 } // namespace
 
 std::string frontend::suggest(StringRef name, ArrayRef<StringRef> candidates) {
-  for (unsigned distance = 0; distance <= 2 && 2 * distance <= name.size(); ++distance)
+  for (unsigned distance = 0; distance <= 2 && distance <= name.size() / 2; ++distance)
     for (StringRef candidate : candidates)
       if (candidate != name && name.edit_distance_insensitive(candidate) <= distance)
         return ("; did you mean '" + candidate + "'?").str();

@@ -85,6 +85,7 @@ void LayoutAttr::print(AsmPrinter &printer) const {
   printer << '>';
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): TableGen declares it so.
 LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, Layout layout) {
   if (!layout.isTiling())
     return emitError() << "the modes along each axis must tile it, with no gap or overlap";

@@ -167,7 +167,7 @@ AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char
 /// As in "attention(q: bf16[B, H, M, 128], ...)", with the names of the other arguments.
 static std::string makeTitle(const std::string &json) {
   runtime::Signature signature(nlohmann::json::parse(json));
-  std::vector<std::string> parts;
+  SmallVector<std::string> parts;
   for (const runtime::Parameter &parameter : signature.parameters)
     parts.push_back(parts.empty() && parameter.isTensor
                         ? parameter.name + ": " + std::string(parameter.type.name) + parameter.describeShape()

@@ -113,8 +113,9 @@ private:
     for (attn::StoreOp store : llvm::make_first_range(stores)) {
       Type element = store.getValue().getType().getElementType();
       int64_t needed = padMatrix(store.getValue().getType().getShape(), element)[1] * getElementBytes(element);
-      rowBytes = std::max(rowBytes,
-                          std::min<int64_t>(llvm::alignTo(needed, kWidestPanel), schedule.getStaging() * kWidestPanel));
+      rowBytes =
+          std::max(rowBytes, std::min<int64_t>(llvm::divideCeilSigned(needed, kWidestPanel), schedule.getStaging()) *
+                                 kWidestPanel);
     }
     for (auto [store, box] : llvm::to_vector(stores)) {
       Type element = store.getValue().getType().getElementType();
