@@ -1,5 +1,7 @@
 """Every attention function under `torch.compile(fullgraph=True)`, forward and backward."""
 
+import re
+
 import pytest
 import torch
 from torch import nn
@@ -9,7 +11,7 @@ import attnc
 from calls import BF16, Packed, dense_inputs, offsets
 from compiling import BACKENDS, check, compile_counting, compile_whole, fresh_dynamo, on_cpu_and  # noqa: F401
 from numerics import assert_equal
-from sources import run_python
+from sources import ROOT, run_python
 from test_autograd import assert_same_gradients, on_bshd
 from test_backward_reference import attend
 
@@ -346,12 +348,21 @@ def test_autocast_around_the_compiled_function(cpu):
     assert_equal(out, attnc.attention(*(x.half() for x in tensors)))
 
 
-def test_eager_selective_checkpoint_keeps_attention(monkeypatch):
+@pytest.mark.parametrize(("checkpointing", "forwards"), [({}, 2), ({"context_fn": selective}, 1)], ids=["all", "some"])
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_what_a_checkpoint_recomputes(monkeypatch, backend, checkpointing, forwards):
     launches, launch = [], attnc.Kernel.__call__
     monkeypatch.setattr(attnc.Kernel, "__call__", lambda self, **x: launches.append("d_out" in x) or launch(self, **x))
+
+    def block(x):
+        return attnc.attention(x * 2, x, x, mask=lambda b, h, i, j: j % 5 != 1).sin()
+
+    def model(x):
+        return checkpoint(block, x, use_reentrant=False, **checkpointing)
+
     x = torch.randn(1, 2, 30, 16, dtype=BF16, requires_grad=True)
-    checkpoint(lambda: attnc.attention(x * 2, x, x).sin(), use_reentrant=False, context_fn=selective).sum().backward()
-    assert launches == [False, True]
+    (compile_whole(model, backend) if backend else model)(x).sum().backward()
+    assert launches == [False] * forwards + [True]
 
 
 # CUDA graphs.
@@ -398,3 +409,10 @@ torch.testing.assert_close(first, torch.autograd.grad(call(), table))
 """,
     )
     assert result.returncode == 0, result.stderr
+
+
+def test_documented_example():
+    scope = {}
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "torch-compile.md").read_text(), re.DOTALL)[1]
+    exec(example.replace("torch.cuda.is_available()", "False"), scope)
+    assert scope["table"].grad.any()
