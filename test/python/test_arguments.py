@@ -89,10 +89,6 @@ def test_python_function_for_a_constexpr(case):
     assert_refused(case, "mask", mask=lambda b, h, i, j: j <= i)
 
 
-def test_function_of_another_module(case):
-    assert_refused(case, "mask", mask=kernels("variants").window, width=1)
-
-
 def test_unknown_name_in_a_constexpr(case):
     assert_refused(case, "casual", attnc.Error, mask="casual")
 

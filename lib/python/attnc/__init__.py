@@ -8,7 +8,7 @@
 CUDA tensors run the compiled kernel, and CPU tensors run the evaluator.
 """
 
-from attnc import library, transformers
+from attnc import language, library, transformers
 from attnc._artifact import Artifact, load_artifact
 from attnc._attention import attention
 from attnc._dropout import dropout_pattern
@@ -27,6 +27,7 @@ from attnc._generated import last_kernel
 from attnc._instance import compilations
 from attnc._kernel import Kernel
 from attnc._literals import constant
+from attnc._merge import merge_attention
 from attnc._module import Module, compile, load
 from attnc._native import version
 from attnc._program import Function
@@ -59,10 +60,12 @@ __all__ = [
     "flash_attn_varlen_qkvpacked_func",
     "flashmask_attention",
     "flex_attention",
+    "language",
     "last_kernel",
     "library",
     "load",
     "load_artifact",
+    "merge_attention",
     "or_masks",
     "scaled_dot_product_attention",
     "transformers",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from attnc._call import Call
 
 
-class _Backward(NamedTuple):
+class Backward(NamedTuple):
     """All of a backward launch but its tensors. Autograd holds those, to notice changes and to free them in time."""
 
     recipe: Recipe
@@ -27,30 +28,34 @@ class _Backward(NamedTuple):
 
 def track(call: Call, wanted: tuple[str, ...]) -> tuple[Tensor, Tensor]:
     """Runs `call`. Its output and LSE pass gradients to the arguments `wanted`."""
-    inputs = [call.arguments[name] for name in wanted]
-    results: tuple[Tensor, Tensor] = Attention.apply(call, wanted, *inputs)  # type: ignore[no-untyped-call]
+    tensors = {name: value for name, value in call.arguments.items() if isinstance(value, Tensor)}
+    numbers = {name: value for name, value in call.arguments.items() if name not in tensors}
+    launch = Backward(call.recipe(), call.deterministic, numbers, ("out", *_passes.SAVED_VECTORS, *tensors), wanted)
+
+    def run() -> list[Tensor]:
+        results = _passes.forward(launch.recipe, call.arguments, _passes.SAVED_VECTORS, call.deterministic)
+        return [*results, *tensors.values()]
+
+    inputs = [tensors[name] for name in wanted]
+    results: tuple[Tensor, Tensor] = Attention.apply(launch, run, *inputs)  # type: ignore[no-untyped-call]
     return results
 
 
 class Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, wanted: tuple[str, ...], *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        recipe = call.recipe()
-        out, lse, lse_rest = _passes.forward(recipe, call.arguments, _passes.SAVED_VECTORS, call.deterministic)
-        tensors, numbers = {"out": out, "lse": lse, "lse_rest": lse_rest}, {}
-        for name, value in call.arguments.items():
-            if isinstance(value, Tensor):
-                tensors[name] = value
-            else:
-                numbers[name] = value
-        ctx.launch = _Backward(recipe, call.deterministic, numbers, tuple(tensors), wanted)
-        ctx.save_for_backward(*tensors.values())
+    def forward(
+        ctx: Any, launch: Backward, run: Callable[[], Sequence[Tensor]], *inputs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`run` launches the forward pass, and gives the tensors `launch.saved`: first the output and the LSE."""
+        saved = run()
+        ctx.launch = launch
+        ctx.save_for_backward(*saved)
         ctx.set_materialize_grads(False)
-        return out, lse
+        return saved[0], saved[1]
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tuple[Tensor | None, ...]:
-        launch: _Backward = ctx.launch
+        launch: Backward = ctx.launch
         if d_out is None and d_lse is None:
             return (None,) * (2 + len(launch.wanted))
         saved = ctx.saved_tensors
@@ -64,7 +69,7 @@ class AttentionGradients(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, launch: _Backward, d_out: Tensor | None, d_lse: Tensor | None, *saved: Tensor
+        ctx: Any, launch: Backward, d_out: Tensor | None, d_lse: Tensor | None, *saved: Tensor
     ) -> tuple[Tensor, ...]:
         return tuple(_gradients(launch, d_out, d_lse, saved))
 
@@ -80,8 +85,6 @@ def refuse_double_backward() -> NoReturn:
     )
 
 
-def _gradients(
-    launch: _Backward, d_out: Tensor | None, d_lse: Tensor | None, saved: tuple[Tensor, ...]
-) -> list[Tensor]:
+def _gradients(launch: Backward, d_out: Tensor | None, d_lse: Tensor | None, saved: tuple[Tensor, ...]) -> list[Tensor]:
     arguments = dict(zip(launch.saved, saved, strict=True), **launch.numbers)
     return _passes.backward(launch.recipe, arguments, d_out, d_lse, launch.wanted, launch.deterministic)

@@ -44,7 +44,7 @@ class Call(Variant):
             check_axes(name, tensor, axes)
         super().__init__(q.device)
         q, k, v = _autocast(q, k, v)
-        self._element = self.check_tensor(names[0], q, _HALVES)
+        self._element = self.check_tensor(names[0], q, FLOATS if q.is_cpu else _HALVES)
         self.check_tensor(names[1], k, (self._element,))
         self.check_tensor(names[2], v, (self._element,))
         self.arguments.update(q=q, k=k, v=v)

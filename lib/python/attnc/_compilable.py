@@ -23,17 +23,34 @@ def compilable(entry: Callable[_Parameters, _Result]) -> Callable[_Parameters, _
     parameters = entry.__code__.co_varnames[: entry.__code__.co_argcount]
     ENTRIES[name] = entry
 
-    @functools.wraps(entry)
-    def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        import torch
-
-        if not torch.compiler.is_compiling():
-            return entry(*arguments, **keywords)
+    def traced(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
         # Dynamo carries out an import for real, so this registers the ops even in the middle of a compilation.
         from attnc._graph_node import add_node
 
         result: _Result = add_node(name, parameters, arguments, keywords)
         return result
+
+    return replayed(entry, traced)
+
+
+def replayed(
+    entry: Callable[_Parameters, _Result], traced: Callable[_Parameters, _Result] | None = None
+) -> Callable[_Parameters, _Result]:
+    """Makes a public function replay its eager calls. A tracer sees `traced`, or else the function itself."""
+    eager: Callable[[tuple[Any, ...], dict[str, Any]], _Result] | None = None
+
+    @functools.wraps(entry)
+    def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        nonlocal eager
+        import torch
+
+        if torch.compiler.is_compiling():
+            return (traced or entry)(*arguments, **keywords)
+        if eager is None:
+            from attnc._replay import replayable
+
+            eager = replayable(entry)
+        return eager(arguments, keywords)
 
     return call
 

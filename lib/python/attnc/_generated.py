@@ -11,7 +11,7 @@ from attnc._instance import Instances
 from attnc._kernel import Kernel
 from attnc._program import Program
 
-_latest = threading.local()
+latest = threading.local()
 
 
 class Recipe(NamedTuple):
@@ -46,13 +46,13 @@ def _specialize(recipe: Recipe, suffix: str, options: str) -> Kernel:
 
 
 def remember(forward: Kernel, recipe: Recipe, deterministic: bool) -> None:
-    _latest.call = forward, recipe, deterministic
+    latest.call = forward, recipe, deterministic
 
 
 def last_kernel(backward: bool = False) -> Kernel:
     """The kernel that was generated for this thread's latest attention call, or for that call's backward pass."""
-    if not hasattr(_latest, "call"):
+    if not hasattr(latest, "call"):
         raise Error("this thread has not called an attention function")
-    call: tuple[Kernel, Recipe, bool] = _latest.call
+    call: tuple[Kernel, Recipe, bool] = latest.call
     forward, recipe, deterministic = call
     return recipe.backward(deterministic) if backward else forward

@@ -24,7 +24,7 @@ def add_node(name: str, parameters: Sequence[str], arguments: Sequence[Any], key
 
 def _pack(parameter: str, value: object, q: object) -> object:
     if isinstance(value, torch.Tensor):
-        return {"scores": value} if parameter in ("mask", "bias", "block_mask") else value
+        return value
     if parameter in ("mask", "bias", "score") and callable(value):
         # If q is no tensor, the entry says so before it looks at the function.
         return {"steps": record(parameter, value, q.device) if isinstance(q, torch.Tensor) else []}
@@ -34,18 +34,7 @@ def _pack(parameter: str, value: object, q: object) -> object:
 def _unpack(value: object) -> object:
     if isinstance(value, dict) and "steps" in value:
         return to_function(value["steps"])
-    if isinstance(value, dict) and "scores" in value:
-        return _without_zero_strides(value["scores"])
     return bool(value) if isinstance(value, torch.SymBool) else value
-
-
-def _without_zero_strides(tensor: torch.Tensor) -> torch.Tensor:
-    """A call drops broadcast axes with `as_strided`, which Inductor gets wrong on a tensor that was expanded."""
-    if tensor.requires_grad and torch.is_grad_enabled():
-        return tensor
-    repeats = [bool(stride == 0 and size > 0) for size, stride in zip(tensor.shape, tensor.stride(), strict=True)]
-    tensor = tensor[tuple([0 if repeated else slice(None) for repeated in repeats])]
-    return tensor[(None,) * (4 - len(repeats)) + tuple([None if repeated else slice(None) for repeated in repeats])]
 
 
 @torch.compiler.allow_in_graph  # type: ignore[misc]

@@ -36,13 +36,13 @@ def prepare(module: Handle, arguments: Arguments) -> Relaunch:
     # A stream or a captured graph may use the code at any later time.
     module.keep_forever()
     size, index, byte = (api().attncCallWorkspaceSize(call),), device.index, torch.uint8
-    pack, enqueue, empty = struct.Struct(f"{len(arguments.tensors)}P").pack, api().attncCallLaunch, torch.empty
+    pack, enqueue, empty = struct.Struct(f"{len(arguments.tensors)}P").pack, api().attncCallLaunch, torch.empty_strided
     # torch.cuda.current_stream() gives the same handle, but builds a Stream object around it on every call.
     current_stream = torch._C._cuda_getCurrentRawStream
 
     def launch(addresses: Sequence[int]) -> None:
         # Torch hands a freed block only to later work of the same stream, so the workspace need not be held.
-        workspace = empty(size, dtype=byte, device=device) if size[0] else None
+        workspace = empty(size, (1,), dtype=byte, device=device) if size[0] else None
         address = None if workspace is None else workspace.data_ptr()
         if status := enqueue(call, pack(*addresses), address, current_stream(index)):
             check(status)

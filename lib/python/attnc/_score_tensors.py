@@ -57,21 +57,26 @@ def _load(call: Call, body: Body, name: str, tensor: Tensor, element: str, block
             f"[batch: a divisor of {call.batch}, heads: {heads}, rows: {rows}, columns: {columns}]"
         )
 
-    strides = (0,) * missing + tensor.stride()
-    shape = given
-    if _needs_gradient(tensor):
-        # Elements that share an address still have a gradient each.
-        tensor = tensor[(None,) * missing] if missing else tensor
-    elif 0 in strides:
-        shape = tuple([size if stride else min(size, 1) for size, stride in zip(given, strides, strict=True)])
-        tensor = tensor.as_strided(shape, strides)
+    # Elements that share an address still have a gradient each.
+    if not _needs_gradient(tensor):
+        tensor = _without_copies(tensor)
+    tensor = tensor[(None,) * missing] if missing else tensor
     row, column = (
         "0" if size == 1 and length != 1 else position if block_size == 1 else f"{position} // {block_size}"
-        for position, size, length in zip("ij", shape[2:], lengths, strict=True)
+        for position, size, length in zip("ij", tensor.shape[2:], lengths, strict=True)
     )
     size = name.upper()
     body.declare(f"{name}_tensor", f"{element}[{size}_B, {size}_H, {size}_M, {size}_N]", tensor)
     return f"{name}_tensor[b % {size}_B, {call.shared_head(body, f'{size}_H')}, {row}, {column}]"
+
+
+def _without_copies(tensor: Tensor) -> Tensor:
+    """Axes that were expanded get size 1. Inductor would miscompile `as_strided` for this."""
+    copies = [bool(stride == 0 and size > 1) for size, stride in zip(tensor.shape, tensor.stride(), strict=True)]
+    if not any(copies):
+        return tensor
+    first = tensor[tuple([0 if repeated else slice(None) for repeated in copies])]
+    return first[tuple([None if repeated else slice(None) for repeated in copies])]
 
 
 def _needs_gradient(tensor: Tensor) -> bool:

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from attnc._checks import check_axes
+from attnc._compilable import replayed
 from attnc._dlpack import is_tensor
 from attnc._drop_in import attend
 from attnc._errors import ArgumentError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _NAMES = {"mask": "attn_mask"}
 
 
+@replayed
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -12,7 +12,9 @@ pytestmark = pytest.mark.parametrize("deterministic", [False, True])
 @pytest.mark.parametrize("spread", ["none", "runs", "random"])
 def test_histogram_drops_terms_out_of_range(memory, deterministic, spread):
     distances = torch.arange(100)[:, None] - torch.arange(150)
-    bins = {"none": distances * 0 + 3, "runs": distances.clamp(-2, 9), "random": torch.randint(-2, 12, (100, 150))}[spread]
+    bins = {"none": distances * 0 + 3, "runs": distances.clamp(-2, 9), "random": torch.randint(-2, 12, (100, 150))}[
+        spread
+    ]
     inside = (bins >= 0) & (bins < 10)
     x = torch.where(inside, torch.randint(-9, 10, (100, 150)), torch.inf)
     total = memory.place(torch.ones(10))
