@@ -199,7 +199,7 @@ PACKED = {
 @pytest.mark.parametrize(
     ("name", "keywords"),
     [
-        ("q", {"q": torch.zeros(3, 4, 8, 16)}),
+        ("q", {"q": torch.zeros(3, 4, 8, 16).double()}),
         ("q", {"q": half(4, 8, 16)}),
         ("q", {"q": half(3, 4, 8, 12)}),
         ("q", {"q": None}),

@@ -70,7 +70,7 @@ def extra_bytes(leaves, out):
 def test_workspace_is_linear_in_the_length(gpu, name):
     def measure(length):
         leaves = [torch.randn(1, 4, length, 64, dtype=BF16, device="cuda", requires_grad=True) for _ in range(3)]
-        # The list of tiles for documents takes 4 bytes a tile, which dQ's sums dwarf. Deterministic mode has no such sums.
+        # The list for documents takes 4 bytes a tile, which dQ's sums dwarf. Deterministic mode has no such sums.
         mask = documents(random_ids(gpu, length)) if name == "documents" else window(1024, 0)
         return extra_bytes(leaves, attnc.attention(*leaves, mask=mask, deterministic=name == "deterministic"))
 

@@ -115,7 +115,7 @@ OFFSETS = torch.tensor([0, 8], dtype=torch.int32)
         ("alibi_slopes", lambda: attnc.flash_attn_func(X, X, X, alibi_slopes=torch.ones(3, 4))),
         ("k", lambda: attnc.flash_attn_func(X, X[0], X)),
         ("kv", lambda: attnc.flash_attn_kvpacked_func(X, torch.stack([X] * 3, 2))),
-        ("qkv", lambda: attnc.flash_attn_qkvpacked_func(torch.stack([X] * 3, 2).float())),
+        ("qkv", lambda: attnc.flash_attn_qkvpacked_func(torch.stack([X] * 3, 2).double())),
         ("cu_seqlens", lambda: attnc.flash_attn_varlen_qkvpacked_func(torch.stack([X[0]] * 3, 1), OFFSETS.long(), 8)),
         ("cu_seqlens_k", lambda: attnc.flash_attn_varlen_func(*[X[0]] * 3, OFFSETS, OFFSETS.long(), 8, 8)),
         ("block_table", lambda: attnc.flash_attn_varlen_func(X[0], X, X, OFFSETS, OFFSETS, 8, 8, block_table=OFFSETS)),

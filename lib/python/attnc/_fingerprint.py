@@ -42,7 +42,7 @@ def fingerprint(values: Iterable[Any], tensors: list[Tensor], depth: int = 0) ->
             parts.append((kind, value))
         elif kind is float or kind is ConstantFloat:
             parts.append((kind, value.hex()))
-        elif kind in _CONSTANTS or (kind is ModuleType and value in _MODULES) or (kind is BuiltinFunctionType and value.__module__ in ("torch", "math", "_operator")):
+        elif kind in _CONSTANTS or _is_pure(value):
             parts.append(value)
         elif depth > _DEEPEST:
             raise OpaqueError
@@ -53,6 +53,12 @@ def fingerprint(values: Iterable[Any], tensors: list[Tensor], depth: int = 0) ->
         else:
             raise OpaqueError
     return tuple(parts)
+
+
+def _is_pure(value: object) -> bool:
+    if isinstance(value, BuiltinFunctionType):
+        return value.__module__ in ("torch", "math", "_operator")
+    return isinstance(value, ModuleType) and value in _MODULES
 
 
 def _reach(function: FunctionType) -> list[object]:

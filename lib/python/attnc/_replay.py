@@ -145,7 +145,7 @@ class _Watcher(TorchFunctionMode):
         device, allocate, latest = results[0].device, torch.empty_strided, _generated.latest.call
         single = None if type(result) is tuple else picks[0]
 
-        def run(tensors: list[Tensor]) -> None:
+        def run(tensors: list[Tensor], /) -> None:
             for shape, strides, dtype in forms:
                 tensors.append(allocate(shape, strides, dtype=dtype, device=device))
             launch([tensors[number].data_ptr() + offset for number, offset in starts])
@@ -185,7 +185,7 @@ def _tracked(
     saved = operator.itemgetter(*[numbers[name] for name in backward.saved])
     wanted = [numbers[name] for name in backward.wanted]
     # What Function.apply adds to this is for the transforms of torch.func, which are never replayed.
-    apply = super(torch.autograd.Function, Attention).apply  # type: ignore[attr-defined]
+    apply: Any = super(torch.autograd.Function, Attention).apply
 
     def tracked(tensors: list[Tensor]) -> None:
         def forward() -> Any:
