@@ -7,6 +7,7 @@ Usage: PYTHONPATH=build/python python examples/train_gpt.py [--help]
 """
 
 import argparse
+import functools
 import random
 import statistics
 import sysconfig
@@ -51,7 +52,9 @@ compiled_block_mask = torch.compile(create_block_mask)
 def on_flex(documents: Tensor) -> Attend:
     batch, length = documents.shape
     blocks = compiled_block_mask(same_document(documents), batch, None, length, length, documents.device)
-    return lambda q, k, v, bias: compiled_flex(q, k, v, lambda s, b, h, i, j: s + bias(b, h, i, j), blocks)
+    # With its default of three stages, the table's values do not fit in shared memory.
+    flex = functools.partial(compiled_flex, block_mask=blocks, kernel_options={"fwd_num_stages": 2})
+    return lambda q, k, v, bias: flex(q, k, v, lambda s, b, h, i, j: s + bias(b, h, i, j))
 
 
 class Block(nn.Module):

@@ -194,7 +194,7 @@ def test_each_choice_of_constexprs_is_elaborated_once(module, x, y, count_calls)
 
 
 def test_one_compilation_serves_every_length(gpu, module, count_calls):
-    compiled = count_calls("attncKernelCompile")
+    compiled = count_calls("attncKernelCompileCached")
     for n in range(20):
         x, y = gpu.integers(-100, 100, 1000 + 37 * n, dtype=torch.float32), gpu.output(1000 + 37 * n)
         module.affine(x=x, y=y, gain=n)

@@ -1,6 +1,7 @@
 """examples/train_gpt.py."""
 
 import importlib.util
+import sys
 
 import pytest
 import torch
@@ -16,8 +17,11 @@ TINY = ["--device", "cpu", "--steps", "12", "--length", "48"]
 def example():
     specification = importlib.util.spec_from_file_location("train_gpt", ROOT / "examples" / "train_gpt.py")
     module = importlib.util.module_from_spec(specification)
+    # Dynamo imports a function's module by its name.
+    sys.modules["train_gpt"] = module
     specification.loader.exec_module(module)
-    return module
+    yield module
+    del sys.modules["train_gpt"]
 
 
 def on_dense(documents):

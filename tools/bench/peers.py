@@ -64,7 +64,9 @@ def flex(workload: Workload, variant: Variant, inputs: Mapping[str, Tensor]) -> 
             return None
         return create_block_mask(variant.mask, workload.batch, None, workload.seq, workload.seq, device=q.device)
 
-    return Contender(lambda: compiled_flex()(q, k, v, score_mod=variant.score, block_mask=block_mask()))
+    # With its default of three stages, a table's gradient does not fit in shared memory.
+    options = {"bwd_num_stages": 2} if workload.score == "table" and workload.learned else None
+    return Contender(lambda: compiled_flex()(q, k, v, variant.score, block_mask(), kernel_options=options))
 
 
 @functools.cache
