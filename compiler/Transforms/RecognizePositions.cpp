@@ -3,7 +3,7 @@
 // Functions see positions as tensors of integers. Two things that they often do with
 // them have far cheaper forms:
 //
-//   gather a[b, rows[:, None], columns[None, :]]   =>   load a[b, rows, columns]
+//   gather a[b, rows[:, None], columns[None, :]]   =>   load a[b, rows, columns], and so for an atomic sum
 //   float(columns[None, :] - rows[:, None])        =>   ramp float(start - rows) by 1
 //
 //===----------------------------------------------------------------------===//
@@ -33,36 +33,65 @@ Value matchPositions(OpBuilder &builder, Value vector) {
   return clamp && matchPattern(clamp.getRhs(), m_Zero()) ? start : Value();
 }
 
-void formLoad(attn::GatherOp gather) {
-  ArrayRef<int64_t> shape = attn::getShape(gather.getType());
-  if (shape.size() != 2 || !matchPattern(gather.getMask(), m_One()))
-    return;
-  OpBuilder builder(gather);
-  Location loc = gather.getLoc();
-  SmallVector<Value> subscripts = gather.getIndices();
-  int64_t next = 0;
+/// The subscripts of the box that a gather or scatter covers.
+struct BoxAccess {
+  SmallVector<Value> subscripts;
+  /// The array's rows are the columns of the value.
   bool transposed = false;
-  for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
+};
+
+template <typename Op> std::optional<BoxAccess> matchBox(OpBuilder &builder, Op op) {
+  ArrayRef<int64_t> shape = attn::getShape(op.getMask());
+  if (shape.size() != 2 || !matchPattern(op.getMask(), m_One()))
+    return std::nullopt;
+  BoxAccess box{op.getIndices()};
+  int64_t next = 0;
+  for (auto [axis, subscript] : llvm::enumerate(box.subscripts)) {
     if (Value scalar = getUniform(builder, subscript)) {
       subscript = scalar;
       continue;
     }
-    transposed |= next == 0 && getVector(subscript, 1);
-    int64_t along = transposed ? 1 - next : next;
+    box.transposed |= next == 0 && getVector(subscript, 1);
+    int64_t along = box.transposed ? 1 - next : next;
     Value start = next++ < 2 ? matchPositions(builder, getVector(subscript, along)) : Value();
     if (!start)
-      return;
+      return std::nullopt;
     Value extent =
-        builder.createOrFold<attn::SizeOp>(loc, builder.getI64Type(), gather.getArray().getType().getExtent(axis));
-    subscript = attn::TileOp::create(builder, loc, builder.getType<attn::TileType>(shape[along]), start, extent);
+        builder.createOrFold<attn::SizeOp>(op.getLoc(), builder.getI64Type(), op.getArray().getType().getExtent(axis));
+    subscript =
+        attn::TileOp::create(builder, op.getLoc(), builder.getType<attn::TileType>(shape[along]), start, extent);
   }
-  if (next < 2)
+  return next == 2 ? std::optional(box) : std::nullopt;
+}
+
+Type transpose(Type matrix) {
+  return attn::getDataType({attn::getShape(matrix)[1], attn::getShape(matrix)[0]}, getElementTypeOrSelf(matrix));
+}
+
+void formLoad(attn::GatherOp gather) {
+  OpBuilder builder(gather);
+  std::optional<BoxAccess> box = matchBox(builder, gather);
+  if (!box)
     return;
-  Type type =
-      transposed ? attn::getDataType({shape[1], shape[0]}, getElementTypeOrSelf(gather.getType())) : gather.getType();
-  Value box = attn::LoadOp::create(builder, loc, type, gather.getArray(), subscripts);
-  gather.replaceAllUsesWith(transposed ? attn::TransposeOp::create(builder, loc, gather.getType(), box) : box);
+  Type type = gather.getType();
+  Value loaded = attn::LoadOp::create(builder, gather.getLoc(), box->transposed ? transpose(type) : type,
+                                      gather.getArray(), box->subscripts);
+  gather.replaceAllUsesWith(box->transposed ? attn::TransposeOp::create(builder, gather.getLoc(), type, loaded)
+                                            : loaded);
   gather.erase();
+}
+
+void formSum(attn::ScatterOp scatter) {
+  OpBuilder builder(scatter);
+  Value value = scatter.getValue();
+  bool adds = scatter.getUpdate() == attn::Update::Add && getElementTypeOrSelf(value).isF32();
+  std::optional<BoxAccess> box = adds ? matchBox(builder, scatter) : std::nullopt;
+  if (!box)
+    return;
+  if (box->transposed)
+    value = attn::TransposeOp::create(builder, scatter.getLoc(), transpose(value.getType()), value);
+  attn::StoreOp::create(builder, scatter.getLoc(), value, scatter.getArray(), box->subscripts, scatter.getUpdate());
+  scatter.erase();
 }
 
 class RampBuilder {
@@ -151,6 +180,7 @@ private:
 struct RecognizePositionsPass : attnc::impl::RecognizePositionsPassBase<RecognizePositionsPass> {
   void runOnOperation() override {
     getOperation().walk(formLoad);
+    getOperation().walk(formSum);
     getOperation().walk([](arith::SIToFPOp op) {
       // Only beside a dot is the cost of a conversion worth a second rounding.
       auto loop = op->getParentOfType<scf::ForOp>();

@@ -108,6 +108,8 @@ LogicalResult CopyOutOp::verify() {
     return emitOpError("expects a value in accumulator layout");
   if (getAdd() != getValue().getType().getElementType().isF32())
     return emitOpError("either adds f32 or stores 16-bit floats");
+  if (getTransposed() && !getAdd())
+    return emitOpError("transposes only what it adds");
   return verifyCopy(*this, getStaging().getType());
 }
 

@@ -273,10 +273,11 @@ def Warp_CopyOutOp : Warp_Op<"copy_out", [AttrSizedOperandSegments]> {
   let description = [{
     Each warp sends its 16 rows through its own buffer of the allocation
     `staging`, with no barrier. The box is as for `warp.copy_in`. With `add`,
-    f32 values are added atomically.
+    f32 values are added atomically. Those may be `transposed`, and a warp's rows
+    are then 16 columns of the box.
   }];
   let arguments = (ins Warp_Tensor:$value, Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit,
-                       I64Attr:$row_axis, Warp_BufferType:$staging, UnitAttr:$add);
+                       I64Attr:$row_axis, Warp_BufferType:$staging, UnitAttr:$add, UnitAttr:$transposed);
   let assemblyFormat = [{
     $value `,` $array `[` $origin `]` `rows` $row_axis (`below` $limit^)? `through` $staging attr-dict
     `:` type($value) `,` type($array) `,` type($staging)

@@ -12,7 +12,7 @@ using namespace attnc;
 using namespace attnc::warp;
 
 namespace {
-/// A dot's operand, seen through a transpose.
+/// A matrix, seen through a transpose.
 struct Operand {
   explicit Operand(Value value) : matrix(value) {
     if (auto transpose = value.getDefiningOp<attn::TransposeOp>()) {
@@ -24,6 +24,14 @@ struct Operand {
   Value matrix;
   bool transposed = false;
 };
+
+/// Only a sum can be transposed on its way out.
+Operand getStored(attn::StoreOp store) {
+  Operand stored(store.getValue());
+  if (store.getUpdate() != attn::Update::Add)
+    std::tie(stored.matrix, stored.transposed) = std::pair(store.getValue(), false);
+  return stored;
+}
 
 class Consumer {
 public:
@@ -45,7 +53,8 @@ public:
     Layouts layouts(role);
     SmallVector<std::pair<attn::StoreOp, Box>> copies;
     role.walk([&](attn::StoreOp store) {
-      std::optional<Box> box = layouts.isInAccumulator(store.getValue()) ? matchAsyncStore(store, role) : std::nullopt;
+      std::optional<Box> box =
+          layouts.isInAccumulator(getStored(store).matrix) ? matchAsyncStore(store, role) : std::nullopt;
       if (box)
         copies.emplace_back(store, *box);
       else
@@ -112,20 +121,24 @@ private:
     int64_t rowBytes = 0;
     for (attn::StoreOp store : llvm::make_first_range(stores)) {
       Type element = store.getValue().getType().getElementType();
-      int64_t needed = padMatrix(store.getValue().getType().getShape(), element)[1] * getElementBytes(element);
+      int64_t needed = padMatrix(attn::getShape(getStored(store).matrix), element)[1] * getElementBytes(element);
       rowBytes =
           std::max(rowBytes, std::min<int64_t>(llvm::divideCeilSigned(needed, kWidestPanel), schedule.getStaging()) *
                                  kWidestPanel);
     }
     for (auto [store, box] : llvm::to_vector(stores)) {
       Type element = store.getValue().getType().getElementType();
-      auto type = builder.getType<BufferType>(ArrayRef{kMmaDepth, rowBytes / getElementBytes(element)}, element,
-                                              chooseSwizzle(store.getValue().getType().getShape(), element));
+      Operand stored = getStored(store);
+      std::array shape{kMmaDepth, rowBytes / getElementBytes(element)};
+      if (stored.transposed)
+        std::swap(shape[0], shape[1]);
+      auto type = builder.getType<BufferType>(
+          shape, element, chooseSwizzle(stored.transposed ? shape : attn::getShape(stored.matrix), element));
       AllocOp staging = allocateShared(store, type, static_cast<int64_t>(role.getWarps()), /*scratch=*/false);
       staging.setStaging(true);
       builder.setInsertionPoint(store);
-      CopyOutOp::create(builder, store.getLoc(), store.getValue(), store.getArray(), box.getOrigin(), box.getLimit(),
-                        box.rowAxis, staging, store.getUpdate() == attn::Update::Add);
+      CopyOutOp::create(builder, store.getLoc(), stored.matrix, store.getArray(), box.getOrigin(), box.getLimit(),
+                        box.rowAxis, staging, store.getUpdate() == attn::Update::Add, stored.transposed);
       store.erase();
     }
   }

@@ -90,10 +90,49 @@ void storeByLanes(Thread &thread, const Window &window, BufferType type, const I
   });
 }
 
+/// Writes the elements of 16 rows of an accumulator as the columns of a buffer.
+void storeTransposed(Thread &thread, BufferType type, const Int &staging, ArrayRef<Value> elements) {
+  Int lane = thread.integer(thread.lane);
+  // The swizzle repeats every 8 rows, which are 4 of a lane's elements.
+  SmallVector<Int> places;
+  for (int64_t index = 0; index < 4; ++index)
+    places.push_back(staging + getSwizzledOffset(type, thread.constant(type.getShape()[0]), lane % 4 * 2 + index % 2,
+                                                 lane / 4 + index / 2 * 8));
+  for (int64_t index = 0; index < std::ssize(elements); ++index)
+    LLVM::StoreOp::create(thread, elements[index],
+                          thread.getSharedPointer(places[index % 4] + index / 4 * 8 * type.getSwizzle()));
+}
+
+/// Sends a warp's staging buffer, of which `columns` are filled, to the columns of `box` from `first` on.
+void send(Thread &thread, CopyOutOp op, const Box &box, const Int &staging, int64_t first, int64_t columns) {
+  BufferType type = op.getStaging().getType();
+  auto byTma = [&] {
+    for (int64_t column = 0; column < columns; column += type.getPanelColumns()) {
+      Value panel = thread.getSharedPointer(staging + type.getByteOffset({0, column}));
+      Registers coordinates = box.getCoordinates(first + column);
+      if (op.getAdd())
+        NVVM::CpAsyncBulkTensorReduceOp::create(thread, box.getMap(), panel, NVVM::TMAReduxKind::ADD,
+                                                NVVM::TMAStoreMode::TILE, coordinates, Value());
+      else
+        NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(thread, box.getMap(), panel, coordinates, Value(),
+                                                           NVVM::TMAStoreMode::TILE, Value());
+    }
+    NVVM::CpAsyncBulkCommitGroupOp::create(thread);
+  };
+  thread.when(
+      thread.isDescribable(op.getArray()), [&] { thread.inOneLane(byTma); },
+      [&] {
+        storeByLanes(thread, getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows()), type,
+                     staging, first, columns);
+      });
+}
+
 void emitCopyOut(Thread &thread, CopyOutOp op) {
   BufferType type = op.getStaging().getType();
   const Layout &layout = getLayout(op.getValue());
-  int64_t rows = type.getShape()[0];
+  bool transposed = op.getTransposed();
+  int64_t rows = type.getShape()[transposed ? 1 : 0];
+  int64_t step = type.getShape()[transposed ? 0 : 1];
   int64_t columns = layout.getExtent(1);
   int64_t height = op.getValue().getType().getDimSize(0);
   Int staging = thread.scalar(op.getStaging()) + thread.integer(thread.warp) * type.getStride();
@@ -101,38 +140,24 @@ void emitCopyOut(Thread &thread, CopyOutOp op) {
   ArrayRef<Value> rest = words;
   for (int64_t band = 0; band < layout.getExtent(0); band += rows * layout.getSize(Level::Warp)) {
     Int row = thread.integer(thread.warp) * rows + band;
-    Box box(thread, op, type, rows, row);
-    for (int64_t first = 0; first < columns; first += type.getShape()[1]) {
-      int64_t width = std::min(type.getShape()[1], columns - first);
+    for (int64_t first = 0; first < columns; first += step) {
+      int64_t width = std::min(step, columns - first);
+      Box box(thread, op, type, transposed ? width : rows, transposed ? thread.constant(first) : row);
+      if (transposed)
+        box.indices.back() = box.indices.back() + row;
       // The last copy must have read the buffer. Each word holds 4 bytes, in one of 2 rows, of one of 4 lanes.
       NVVM::CpAsyncBulkWaitGroupOp::create(thread, 0, thread.getUnitAttr());
       thread.syncWarp();
       size_t count = width * type.getElementBytes() / 8;
-      (op.getAdd() ? emitStorePairs : emitStoreMatrix)(thread, type, staging, rest.take_front(count));
+      if (transposed)
+        storeTransposed(thread, type, staging, rest.take_front(count));
+      else
+        (op.getAdd() ? emitStorePairs : emitStoreMatrix)(thread, type, staging, rest.take_front(count));
       rest = rest.drop_front(count);
       thread.fenceAsyncProxy();
       thread.syncWarp();
-      auto byTma = [&] {
-        for (int64_t column = 0; column < width; column += type.getPanelColumns()) {
-          Value panel = thread.getSharedPointer(staging + type.getByteOffset({0, column}));
-          Registers coordinates = box.getCoordinates(first + column);
-          if (op.getAdd())
-            NVVM::CpAsyncBulkTensorReduceOp::create(thread, box.getMap(), panel, NVVM::TMAReduxKind::ADD,
-                                                    NVVM::TMAStoreMode::TILE, coordinates, Value());
-          else
-            NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(thread, box.getMap(), panel, coordinates, Value(),
-                                                               NVVM::TMAStoreMode::TILE, Value());
-        }
-        NVVM::CpAsyncBulkCommitGroupOp::create(thread);
-      };
-      thread.when(height == layout.getExtent(0) ? thread.constant(1, 1) : row < height, [&] {
-        thread.when(
-            thread.isDescribable(op.getArray()), [&] { thread.inOneLane(byTma); },
-            [&] {
-              storeByLanes(thread, getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows()),
-                           type, staging, first, width);
-            });
-      });
+      thread.when(height == layout.getExtent(0) ? thread.constant(1, 1) : row < height,
+                  [&] { send(thread, op, box, staging, transposed ? 0 : first, transposed ? rows : width); });
     }
   }
 }

@@ -258,6 +258,12 @@ func.func @copy_out_stores_f32(%x: !sum, %a: !attn.array<["M", 64], f32>, %i: i6
   return
 }
 
+func.func @copy_out_transposes_a_store(%x: !operand, %a: !array, %i: i64, %staging: !buffer) {
+  // expected-error @below {{transposes only what it adds}}
+  warp.copy_out %x, %a[%i, %i] rows 0 through %staging {transposed} : !operand, !array, !buffer
+  return
+}
+
 func.func @copy_out_layout(%x: !blocked, %a: !array, %i: i64, %staging: !buffer) {
   // expected-error @below {{expects a value in accumulator layout}}
   warp.copy_out %x, %a[%i, %i] rows 0 through %staging : !blocked, !array, !buffer

@@ -6,9 +6,10 @@ import torch
 from numerics import assert_equal
 from sources import kernels
 
-pytestmark = pytest.mark.parametrize("deterministic", [False, True])
+EITHER_ORDER = pytest.mark.parametrize("deterministic", [False, True])
 
 
+@EITHER_ORDER
 @pytest.mark.parametrize("spread", ["none", "runs", "random"])
 def test_histogram_drops_terms_out_of_range(memory, deterministic, spread):
     distances = torch.arange(100)[:, None] - torch.arange(150)
@@ -23,7 +24,18 @@ def test_histogram_drops_terms_out_of_range(memory, deterministic, spread):
     assert_equal(total, torch.ones(10).index_add(0, bins[inside], x[inside]))
 
 
+@EITHER_ORDER
 def test_sum_with_no_axes(memory, deterministic):
     x, total = memory.integers(-9, 9, 300, dtype=torch.float32), memory.output(1)
     kernels("sums").scalar_sum.with_evaluation("optimized")(x=x, total=total, deterministic=deterministic)
     assert_equal(total, x.sum()[None])
+
+
+@pytest.mark.parametrize(("width", "stop", "tile"), [(200, 150, 64), (200, 101, 96), (201, 150, 96), (8, 7, 16)])
+def test_transposed_products(memory, width, stop, tile):
+    a, b = (memory.integers(-3, 3, 3, size, 64, dtype=torch.float16) for size in (width, 150))
+    total = memory.place(torch.ones(150, width))
+    kernels("sums").transposed_products(a=a, b=b, total=total, stop=stop, BN=tile)
+    products = (b.double() @ a.double().mT).sum(0)
+    products[stop:] = 0
+    assert_equal(total, products + 1)
