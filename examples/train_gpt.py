@@ -53,7 +53,7 @@ def on_flex(documents: Tensor) -> Attend:
     batch, length = documents.shape
     blocks = compiled_block_mask(same_document(documents), batch, None, length, length, documents.device)
     # With its default of three stages, the table's values do not fit in shared memory.
-    flex = functools.partial(compiled_flex, block_mask=blocks, kernel_options={"fwd_num_stages": 2})
+    flex = functools.partial(compiled_flex, block_mask=blocks, kernel_options={"num_stages": 2})
     return lambda q, k, v, bias: flex(q, k, v, lambda s, b, h, i, j: s + bias(b, h, i, j))
 
 

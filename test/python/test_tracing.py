@@ -280,3 +280,18 @@ def test_value_kept_from_another_function():
 
 def test_importing_attnc_does_not_import_torch():
     subprocess.run([sys.executable, "-c", "import sys, attnc; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_a_backward_that_is_not_used_gets_a_warning():
+    class StraightThrough(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.round()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient
+
+    q = torch.randn(1, 1, 8, 16, dtype=torch.bfloat16, requires_grad=True)
+    with pytest.warns(UserWarning, match="backward of an autograd.Function"):
+        attnc.attention(q, q, q, score=lambda s, b, h, i, j: StraightThrough.apply(s))

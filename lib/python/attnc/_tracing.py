@@ -1,12 +1,14 @@
 """Turns Python mask, bias and score functions into functions of the language.
 
-A function is traced on every call. That costs microseconds, and nothing that it captures can go stale.
+A function is traced on every call that is not replayed, so nothing that it captures can go stale.
 """
 
 import functools
 import inspect
 import operator
+import sys
 import traceback
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +23,10 @@ _POSITIONS = [Scalar(name, INT, least=0) for name in "bhij"]
 
 def trace(body: Body, function: Callable[..., object]) -> None:
     """Adds what `function` computes to the terms of `body`."""
+    import torch
+
+    if body.role != "mask" and torch.is_grad_enabled():
+        body.observer = _check_autograd
     parameters = _POSITIONS
     if body.role == "score":
         parameters = [Scalar(body.terms[-1] if body.terms else "s", FLOAT), *_POSITIONS]
@@ -38,6 +44,15 @@ def trace(body: Body, function: Callable[..., object]) -> None:
     if body.role != "mask" and result.kind == BOOL:
         raise TraceError(f"argument '{body.role}' must return a number, not a bool. Convert it, or pass it as 'mask'")
     body.terms.append(result.text if body.role == "mask" else to_kind(body, result, FLOAT).text)
+
+
+def _check_autograd() -> None:
+    if not sys.modules["torch"].is_grad_enabled():
+        warnings.warn(
+            "attnc differentiates each operation of a score or bias function. It uses neither the backward of an "
+            "autograd.Function nor torch.no_grad; to stop a gradient, write x.detach()",
+            stacklevel=1,
+        )
 
 
 def _user_frame(error: Exception) -> traceback.FrameSummary | None:

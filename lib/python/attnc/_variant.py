@@ -5,6 +5,7 @@ Sizes, addresses and captured numbers are arguments and never reach the source, 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from attnc._dlpack import is_tensor
@@ -36,11 +37,15 @@ class Body:
         self.terms: list[str] = []
         self.parameters: dict[str, str] = {}
         self._lines: list[str] = []
+        # Called for each operation while a function is traced.
+        self.observer: Callable[[], None] | None = None
         # By id. Holding the tensor keeps a temporary's id from being used again.
         self._captured: dict[int, tuple[str, torch.Tensor]] = {}
 
     def assign(self, expression: str) -> str:
         """The name of a new variable that holds `expression`."""
+        if self.observer:
+            self.observer()
         name = f"t{len(self._lines)}"
         self._lines.append(f"    {name} = {expression}\n")
         return name
