@@ -10,7 +10,7 @@ from compiling import fresh_dynamo  # noqa: F401
 from numerics import positions
 from sources import ROOT
 
-TINY = ["--device", "cpu", "--steps", "12", "--length", "48"]
+TINY = ["--device", "cpu", "--steps", "30", "--length", "48"]
 
 
 @pytest.fixture(scope="module")
