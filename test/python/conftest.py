@@ -56,3 +56,13 @@ def cpu():
 @pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu)])
 def gpu(request):
     yield from _guarded(request.param)
+
+
+@pytest.fixture
+def x(cpu):
+    return cpu.integers(-100, 100, 200, dtype=torch.float32)
+
+
+@pytest.fixture
+def y(cpu):
+    return cpu.output(200)

@@ -42,16 +42,6 @@ def module():
 
 
 @pytest.fixture
-def x(cpu):
-    return cpu.integers(-100, 100, 200, dtype=torch.float32)
-
-
-@pytest.fixture
-def y(cpu):
-    return cpu.output(200)
-
-
-@pytest.fixture
 def count_calls(monkeypatch):
     """Gives a list that grows with each call of a function of the C API."""
 

@@ -49,16 +49,6 @@ def window(b, h, i, j, width: al.i32):
     return causal(b, h, i, j) and i - j <= width
 
 
-@pytest.fixture
-def x(cpu):
-    return cpu.integers(-100, 100, 200, dtype=torch.float32)
-
-
-@pytest.fixture
-def y(cpu):
-    return cpu.output(200)
-
-
 def applied(f, x):
     y = torch.full_like(x, torch.nan)
     apply(x=x, y=y, f=f)

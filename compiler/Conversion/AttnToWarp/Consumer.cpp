@@ -14,8 +14,8 @@ using namespace attnc::warp;
 namespace {
 /// A matrix, seen through a transpose.
 struct Operand {
-  explicit Operand(Value value) : matrix(value) {
-    if (auto transpose = value.getDefiningOp<attn::TransposeOp>()) {
+  explicit Operand(Value value, bool mayTranspose = true) : matrix(value) {
+    if (auto transpose = value.getDefiningOp<attn::TransposeOp>(); transpose && mayTranspose) {
       matrix = transpose.getSource();
       transposed = true;
     }
@@ -26,12 +26,7 @@ struct Operand {
 };
 
 /// Only a sum can be transposed on its way out.
-Operand getStored(attn::StoreOp store) {
-  Operand stored(store.getValue());
-  if (store.getUpdate() != attn::Update::Add)
-    std::tie(stored.matrix, stored.transposed) = std::pair(store.getValue(), false);
-  return stored;
-}
+Operand getStored(attn::StoreOp store) { return Operand(store.getValue(), store.getUpdate() == attn::Update::Add); }
 
 class Consumer {
 public:

@@ -14,17 +14,14 @@ AllocOp attnc::allocateShared(Operation *inside, BufferType type, int64_t count,
   return AllocOp::create(builder, inside->getLoc(), type, count, scratch, IntegerAttr());
 }
 
-void attnc::publish(OpBuilder &builder, Value tensor, Value buffer) {
-  SyncOp::create(builder, tensor.getLoc());
-  WriteOp::create(builder, tensor.getLoc(), tensor, buffer);
-  SyncOp::create(builder, tensor.getLoc());
-}
-
 /// The same elements under another shape or layout, by way of shared memory.
 static Value exchange(OpBuilder &builder, Value tensor, Type type) {
   auto bufferType = builder.getType<BufferType>(attn::getShape(tensor), getElementTypeOrSelf(type), 0);
   Value buffer = allocateShared(builder.getBlock()->getParentOp(), bufferType, 1, /*scratch=*/true);
-  publish(builder, tensor, buffer);
+  // The role's warps may still be reading the buffer, and all of them read it next.
+  SyncOp::create(builder, tensor.getLoc());
+  WriteOp::create(builder, tensor.getLoc(), tensor, buffer);
+  SyncOp::create(builder, tensor.getLoc());
   return ReadOp::create(builder, tensor.getLoc(), type, buffer);
 }
 

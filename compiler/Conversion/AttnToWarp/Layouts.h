@@ -17,9 +17,6 @@ namespace attnc {
 /// Declares shared memory at the start of the stage that holds `inside`.
 warp::AllocOp allocateShared(Operation *inside, warp::BufferType type, int64_t count, bool scratch);
 
-/// Writes a tensor to a buffer that the role's warps may have been reading, for all of them to read next.
-void publish(OpBuilder &builder, Value tensor, Value buffer);
-
 class Layouts {
 public:
   /// Finds the homes.

@@ -16,7 +16,7 @@ from attnc._variant import FLOATS, Body, Variant
 if TYPE_CHECKING:
     from torch import Tensor
 
-_HEAD_DIMS = range(8, 257, 8)
+HEAD_DIMS = range(8, 257, 8)
 _HALVES = ("al.f16", "al.bf16")
 _INT32 = ("al.i32",)
 # No two positions are this far apart, as an axis has at most 2^30 elements.
@@ -71,7 +71,7 @@ class Call(Variant):
     ) -> None:
         q_name, k_name, v_name = names
         for name, dim in ((q_name, self._head_dim), (v_name, self._value_dim)):
-            if dim not in _HEAD_DIMS:
+            if dim not in HEAD_DIMS:
                 raise ArgumentError(f"argument '{name}' has head dim {dim}, but attnc takes multiples of 8 up to 256")
         if k[-1] != q[-1]:
             raise ArgumentError(f"argument '{k_name}' has head dim {k[-1]}, but '{q_name}' has {q[-1]}")

@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from attnc._attention import attention
+from attnc._call import HEAD_DIMS
 from attnc._errors import ArgumentError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_HEAD_DIM_MULTIPLE = 8
-_WIDEST_HEAD = 256
 _OPERANDS = {"q": "query", "k": "key", "v": "value"}
 
 
@@ -31,14 +30,14 @@ def attend(
     dim, value_dim = query.shape[-1], value.shape[-1]
     if key.shape[-1] != dim:
         raise ArgumentError(f"argument 'key' has head dim {key.shape[-1]}, but 'query' has {dim}")
-    if scale is None and dim % _HEAD_DIM_MULTIPLE:
+    if scale is None and dim % HEAD_DIMS.step:
         scale = dim**-0.5
     try:
         results = attention(_pad(query), _pad(key), _pad(value), scale=scale, return_lse=return_lse, **variant)
     except ArgumentError as error:
         raise _renamed(error, {**_OPERANDS, **names}) from None
     out, lse = results if return_lse else (results, None)
-    return out[..., :value_dim] if value_dim % _HEAD_DIM_MULTIPLE else out, lse
+    return out[..., :value_dim] if value_dim % HEAD_DIMS.step else out, lse
 
 
 def _check_precision(query: Tensor) -> None:
@@ -55,8 +54,8 @@ def _pad(tensor: Tensor) -> Tensor:
     """Zeros at the end of the head dim change no score. A dim that is too wide is left for the error to show."""
     import torch
 
-    missing = -tensor.shape[-1] % _HEAD_DIM_MULTIPLE
-    return torch.nn.functional.pad(tensor, (0, missing)) if missing and tensor.shape[-1] < _WIDEST_HEAD else tensor
+    missing = -tensor.shape[-1] % HEAD_DIMS.step
+    return torch.nn.functional.pad(tensor, (0, missing)) if missing and tensor.shape[-1] < HEAD_DIMS[-1] else tensor
 
 
 def _renamed(error: ArgumentError, names: Mapping[str, str]) -> ArgumentError:

@@ -23,8 +23,6 @@ def add_node(name: str, parameters: Sequence[str], arguments: Sequence[Any], key
 
 
 def _pack(parameter: str, value: object, q: object) -> object:
-    if isinstance(value, torch.Tensor):
-        return value
     if parameter in ("mask", "bias", "score") and callable(value):
         # If q is no tensor, the entry says so before it looks at the function.
         return {"steps": record(parameter, value, q.device) if isinstance(q, torch.Tensor) else []}
