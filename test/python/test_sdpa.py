@@ -174,11 +174,6 @@ def test_autocast(memory):
     assert_error_rule(out, lambda dtype: original(*(x.to(BF16).to(dtype) for x in tensors)))
 
 
-def test_float32_on_the_gpu_is_refused(gpu):
-    with pytest.raises(attnc.ArgumentError, match=r"'query' has type torch\.float32.*torch\.autocast"):
-        attnc.scaled_dot_product_attention(*inputs(gpu, dtype=torch.float32))
-
-
 def zeros(*shape, dtype=BF16):
     return torch.zeros(shape, dtype=dtype)
 
@@ -192,7 +187,7 @@ def zeros(*shape, dtype=BF16):
         ({"key": zeros(2, 2, 9, 16)}, "'key' has 2 heads, which do not broadcast to 4"),
         ({"value": zeros(2, 3, 9, 16), "enable_gqa": True}, "'value' has 3 heads, which do not divide the 4"),
         ({"key": zeros(2, 4, 9, 15)}, "'key' has head dim 15, but 'query' has 16"),
-        ({"value": zeros(2, 4, 9, 260)}, "'value' has head dim 260"),
+        ({"value": zeros(2, 4, 9, 513)}, "'value' has head dim 513, but attnc takes from 1 to 512"),
         ({"value": zeros(2, 4, 8, 16)}, "'value' must have the shape of 'key'"),
         ({"key": zeros(2, 4, 9, 16, dtype=torch.float16)}, "'key' has type torch.float16"),
         ({"attn_mask": zeros(2, 5, 9)}, "'attn_mask' has shape [2, 5, 9], which does not broadcast to [2, 4, 5, 9]"),

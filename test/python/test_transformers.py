@@ -124,6 +124,13 @@ def test_padded_batch(device, name):
     assert_matches_eager(name, device, lambda model: model(ids, attention_mask=kept).logits[kept.bool()])
 
 
+@torch.no_grad()
+def test_float32_model_whose_heads_are_padded(device):
+    ids = tokens(device, batch=1)
+    ours, eager = (build("llama", device, name, torch.float32, head_dim=18)(ids).logits for name in ("attnc", "eager"))
+    torch.testing.assert_close(ours, eager, atol=2e-5, rtol=2e-5)
+
+
 @on_devices(["llama", "gemma2", "llama4_text", "bert"], [])
 def test_batch_without_a_mask(device, name):
     assert_matches_eager(name, device, lambda model: model(tokens(device, 1)).logits)

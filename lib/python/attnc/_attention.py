@@ -37,6 +37,7 @@ def attention(
     leftpad_k: Tensor | None = None,
     dropout_p: float = 0.0,
     deterministic: bool = False,
+    allow_tf32: bool = False,
 ) -> Any:
     """softmax(mask(bias(score(softcap(scale * q k^T))))) v, or that and its log-sum-exp if `return_lse`.
 
@@ -57,6 +58,7 @@ def attention(
         seqused_k, leftpad_k: int32 [batch]. Of a packed sequence's keys, those in [leftpad_k, seqused_k) are used.
         dropout_p: The probability that a weight is zeroed after the softmax. The rest are divided by 1 - dropout_p.
         deterministic: Makes the gradients the same bits on every run, as torch's deterministic mode also does.
+        allow_tf32: For float32 tensors, rounds the operands of each matrix product to TF32, which is faster.
     """
     packed = cu_seqlens_q is not None or cu_seqlens_k is not None
     call = Call(q, k, v, (cu_seqlens_q, cu_seqlens_k) if packed else None)
@@ -80,6 +82,7 @@ def attention(
         _score_tensors.add_block_mask(call, block_mask, int(block_size) if is_symbolic(block_size) else block_size)
     call.add_sinks("sinks", sinks)
     call.set_deterministic(deterministic)
+    call.set_precision(allow_tf32)
     call.add_dropout("dropout_p", dropout_p)
     results = call.run(return_lse)
     return results if return_lse else results[0]

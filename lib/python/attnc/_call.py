@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from attnc import _passes
-from attnc._checks import check_axes, check_probability, check_real
+from attnc._checks import check_axes, check_bool, check_probability, check_real
 from attnc._compilable import is_eager, is_symbolic
 from attnc._dlpack import is_tensor
 from attnc._dropout import draw_seed
 from attnc._errors import ArgumentError
 from attnc._generated import Recipe
+from attnc._layout import aligned_dim, pad_dim
 from attnc._variant import FLOATS, Body, Variant
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-HEAD_DIMS = range(8, 257, 8)
-_HALVES = ("al.f16", "al.bf16")
+_WIDEST_HEAD = 512
 _INT32 = ("al.i32",)
 # No two positions are this far apart, as an axis has at most 2^30 elements.
 _WIDEST_WINDOW = 2**30
@@ -44,18 +44,19 @@ class Call(Variant):
             check_axes(name, tensor, axes)
         super().__init__(q.device)
         q, k, v = _autocast(q, k, v)
-        self._element = self.check_tensor(names[0], q, FLOATS if q.is_cpu else _HALVES)
+        self._element = self.check_tensor(names[0], q, FLOATS)
         self.check_tensor(names[1], k, (self._element,))
         self.check_tensor(names[2], v, (self._element,))
         self.arguments.update(q=q, k=k, v=v)
-        self._q = q
-        self.deterministic = False
+        self._q, self._k, self._v = q, k, v
+        self.deterministic = self._allow_tf32 = False
 
         q_shape, k_shape, v_shape = tuple(q.shape), tuple(k.shape), tuple(v.shape)
         # These choose the kernel, so `int` fixes them where they are symbolic.
         self.heads, self.kv_heads = int(q_shape[1]), int(k_shape[1])
         self._head_dim, self._value_dim = int(q_shape[-1]), int(v_shape[-1])
         self._check_shapes(names, q_shape, k_shape, v_shape)
+        self._padded_head_dim, self._padded_value_dim = aligned_dim(q), aligned_dim(v)
         self.batch = q_shape[0] if offsets is None else self._add_offsets(*offsets)
         self.q_len: int | None = None if self.packed else q_shape[2]
         self.kv_len: int | None = None if self.packed else k_shape[2]
@@ -71,8 +72,8 @@ class Call(Variant):
     ) -> None:
         q_name, k_name, v_name = names
         for name, dim in ((q_name, self._head_dim), (v_name, self._value_dim)):
-            if dim not in HEAD_DIMS:
-                raise ArgumentError(f"argument '{name}' has head dim {dim}, but attnc takes multiples of 8 up to 256")
+            if not 1 <= dim <= _WIDEST_HEAD:
+                raise ArgumentError(f"argument '{name}' has head dim {dim}, but attnc takes from 1 to {_WIDEST_HEAD}")
         if k[-1] != q[-1]:
             raise ArgumentError(f"argument '{k_name}' has head dim {k[-1]}, but '{q_name}' has {q[-1]}")
         if not self.packed and k[0] != q[0]:
@@ -107,7 +108,7 @@ class Call(Variant):
         """The index for query head `h` into an axis of size `heads`, whose entries serve consecutive heads."""
         # A function sees only the sizes of its own parameters, so it takes the kernel's `q` to learn `H`.
         axes = "T, H" if self.packed else "B, H, M"
-        body.declare("q", f"{self._element}[{axes}, {self._head_dim}]", self._q)
+        body.declare("q", f"{self._element}[{axes}, {self._padded_head_dim}]", self._q)
         return f"h // (H // {heads})"
 
     def limit_keys(self, seqused_k: Tensor | None, leftpad_k: Tensor | None) -> None:
@@ -173,12 +174,23 @@ class Call(Variant):
     def set_deterministic(self, deterministic: bool) -> None:
         import torch
 
-        if is_tensor(deterministic) or deterministic not in (False, True):
-            raise ArgumentError(f"argument 'deterministic' must be a bool, not {deterministic!r}")
-        self.deterministic = bool(deterministic) or torch.are_deterministic_algorithms_enabled()
+        self.deterministic = check_bool("deterministic", deterministic) or torch.are_deterministic_algorithms_enabled()
+
+    def set_precision(self, allow_tf32: bool) -> None:
+        self._allow_tf32 = check_bool("allow_tf32", allow_tf32) and self._element == "al.f32"
 
     def run(self, with_lse: bool) -> tuple[Tensor, ...]:
         """The output, and then the LSE if it is asked for. Autograd records the call if a gradient may be needed."""
+        # Zeros at the end of a head change no score, and add columns of zeros to the output.
+        self.arguments.update(
+            q=pad_dim(self._q, self._padded_head_dim),
+            k=pad_dim(self._k, self._padded_head_dim),
+            v=pad_dim(self._v, self._padded_value_dim),
+        )
+        out, *others = self._launch(with_lse)
+        return out if self._value_dim == self._padded_value_dim else out[..., : self._value_dim].clone(), *others
+
+    def _launch(self, with_lse: bool) -> tuple[Tensor, ...]:
         import torch
 
         wanted: tuple[str, ...] = ()
@@ -203,7 +215,9 @@ class Call(Variant):
 
     def recipe(self) -> Recipe:
         functions, keywords = self.source()
-        keywords += f"head_dim={self._head_dim}, value_dim={self._value_dim}, dtype={self._element}"
+        keywords += f"head_dim={self._padded_head_dim}, value_dim={self._padded_value_dim}, dtype={self._element}"
+        if self._allow_tf32:
+            keywords += ", allow_tf32=True"
         if "dropout_p" in self.arguments:
             keywords += ", dropout=True"
         if self.packed:

@@ -33,6 +33,12 @@ def check_real(name: str, value: object) -> float:
     return float(value)
 
 
+def check_bool(name: str, value: object) -> bool:
+    if is_tensor(value) or value not in (False, True):
+        raise ArgumentError(f"argument '{name}' must be a bool, not {value!r}")
+    return bool(value)
+
+
 def check_probability(name: str, value: object) -> float:
     probability = float(check_real(name, value))
     if not 0 <= probability <= 1:

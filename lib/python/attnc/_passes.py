@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from attnc._generated import Recipe, remember
-from attnc._layout import new_dense, suits_tma
+from attnc._layout import is_aligned, new_dense
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -51,7 +51,7 @@ def backward(
 
     if d_out is None:
         d_out = torch.zeros_like(arguments["out"])
-    elif not suits_tma(d_out):
+    elif not is_aligned(d_out):
         d_out = torch.empty_like(arguments["out"]).copy_(d_out)
     given = {"d_out": d_out} if d_lse is None else {"d_out": d_out, "d_lse": d_lse}
     gradients = {f"d_{name}": new_gradient(name, arguments[name]) for name in wanted}

@@ -133,7 +133,7 @@ class Ring(torch.autograd.Function):
             weight = (results[1] - shift[rows]).exp() / total[rows]
             d_part = (d_out[rows] * weight[..., None]).to(out.dtype)
             # From `d_part` as rounded, so that the kernel's sum of d_part * results[0] cancels.
-            d_log = weight * d_lse[rows] + results[0].float().sub_(out[rows]).mul_(d_part).sum(-1)
+            d_log = weight * d_lse[rows] + (results[0].float() - out[rows]).mul_(d_part).sum(-1)
             gradients = torch.autograd.grad(results, [leaves[index] for index in wanted], (d_part, d_log))
             for index, gradient in zip(wanted, gradients, strict=True):
                 sums[index][rows if index == 0 else columns if index < 3 else ...].add_(gradient)

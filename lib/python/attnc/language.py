@@ -284,8 +284,11 @@ def rand_bits(seed: Any, stream: Any, rows: Any, columns: Any) -> Any:
 
 
 @builtin
-def dot(x: Any, y: Any, acc: Any = None) -> Any:
-    """`acc + x y` in f32, for two matrices of one float type."""
+def dot(x: Any, y: Any, acc: Any = None, input_precision: Any = None) -> Any:
+    """`acc + x y` in f32, for two matrices of one float type.
+
+    For f32 matrices, `input_precision` is "tf32x3", the default, which is as accurate as f32, or the faster "tf32".
+    """
 
 
 @builtin
@@ -331,6 +334,19 @@ def join(x: Any, y: Any) -> Any:
 @builtin
 def split(x: Any) -> Any:
     """The two halves of a last axis of size 2."""
+
+
+# The target
+
+
+@builtin
+def shared_bytes() -> Any:
+    """The shared memory that a block has on the target, as a compile-time integer."""
+
+
+@builtin
+def has_wgmma() -> Any:
+    """Whether the target has Hopper's warpgroup matrix instructions, as a compile-time bool."""
 
 
 # Checks
