@@ -3,6 +3,7 @@
 import math
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def assert_equal(actual, expected):
@@ -40,6 +41,20 @@ def assert_error_rule(actual, formula):
 
 def _unit_in_last_place(value, dtype):
     return torch.finfo(dtype).eps * 2.0 ** (math.frexp(value)[1] - 1) if value else 0.0
+
+
+def to_tf32(x):
+    """Rounds f32 to the nearest value with 10 bits of fraction."""
+    return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+
+
+class Tf32Products(TorchDispatchMode):
+    """Torch rounds the operands of its f32 matrix products to TF32, in both passes and on any device."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.bmm) and args[0].dtype == torch.float32:
+            args = map(to_tf32, args)
+        return func(*args, **(kwargs or {}))
 
 
 def positions(scores):

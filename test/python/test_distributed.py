@@ -72,6 +72,12 @@ def unmasked(method):
     check_sharded(method, *inputs(value_dim=24, dtype=torch.float16), scale=0.4, through=("out",))
 
 
+def float32_and_padded_dims(method):
+    parameters = {"sinks": torch.randn(4), "bias": torch.randn(4, 40, 40)}
+    check_sharded(method, *inputs(40, 40, dim=10, value_dim=7, dtype=torch.float32), dict, parameters, causal=True)
+    check_sharded(method, *inputs(40, 40, dtype=torch.float32))
+
+
 def causal(method):
     for layout in ("zigzag", "contiguous"):
         check_sharded(method, *inputs(), causal=True, layout=layout)
@@ -136,6 +142,11 @@ CASES = [unmasked, causal, unequal_lengths, grouped_heads, functions, tensors_an
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_against_dense_attention(ranks, method, case):
     ranks.run(case, method)
+
+
+@EACH_METHOD
+def test_float32_and_padded_dims(ranks, method):
+    ranks.run(float32_and_padded_dims, method)
 
 
 @EACH_METHOD
