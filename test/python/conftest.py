@@ -9,8 +9,8 @@ pytest.register_assert_rewrite("numerics")
 def pytest_collection_modifyitems(items):
     if not torch.cuda.is_available():
         reason = "there is no CUDA device"
-    elif torch.cuda.get_device_capability() != (9, 0):
-        reason = f"{torch.cuda.get_device_name()} is not a Hopper GPU"
+    elif torch.cuda.get_device_capability() < (8, 0):
+        reason = f"{torch.cuda.get_device_name()} has a compute capability below 8.0"
     else:
         return
     for item in items:

@@ -205,6 +205,48 @@ def test_signature_has_lifted_parameters_last():
     assert names == ["q", "k", "v", "out", "scale", "width", "slopes"]
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"])
+def test_target_reaches_the_compiler(module, arch):
+    pinned = module.doubled.with_arch(arch).specialize(extra=None)
+    assert f".target {arch}\n" in pinned.ptx()
+    assert ".target sm_90a\n" in pinned.with_arch(None).ptx()
+
+
+def test_text_does_not_follow_the_device(module, monkeypatch):
+    monkeypatch.setenv("ATTNC_ARCH", "sm_80")
+    assert ".target sm_90a\n" in module.doubled.ptx()
+
+
+def test_explanation_is_of_the_pinned_target():
+    kernel = attnc.library.attention.specialize(head_dim=64)
+    assert kernel.with_arch("sm_80").explain() != kernel.explain() == kernel.with_arch("sm_90a").explain()
+
+
+@pytest.mark.parametrize("arch", ["sm_75", 80])
+def test_unknown_target(module, arch):
+    with pytest.raises(attnc.Error, match=f"{arch}"):
+        module.doubled.with_arch(arch).ptx()
+
+
+def test_launch_takes_the_target_of_the_device_unless_one_is_pinned(gpu, module, monkeypatch):
+    targets, load = [], attnc.Artifact.from_ptx
+    monkeypatch.setattr(
+        attnc.Artifact, "from_ptx", lambda ptx: targets.append(re.search(r"\.target (\w+)", ptx)[1]) or load(ptx)
+    )
+    x = gpu.integers(-100, 100, 200, dtype=torch.float32)
+    for kernel in [module.doubled, module.doubled.with_arch("sm_80")] * 2:
+        y = gpu.output(200)
+        kernel(x=x, y=y, gain=3.0)
+        assert_equal(y, 6 * x)
+    assert targets == [*dict.fromkeys([attnc.device_arch(x.device.index), "sm_80"])]
+
+
+def test_target_of_a_device_that_does_not_exist(monkeypatch):
+    monkeypatch.delenv("ATTNC_ARCH", raising=False)
+    with pytest.raises(attnc.DeviceError):
+        attnc.device_arch(1000)
+
+
 def test_schedule_reaches_the_compiler():
     two, three = (attnc.library.attention.specialize(head_dim=64).with_schedule(f"stages={n}") for n in (2, 3))
     assert two.ptx() != three.ptx()
@@ -212,7 +254,9 @@ def test_schedule_reaches_the_compiler():
 
 
 def test_pinned_schedule_is_right(gpu):
-    kernel = attnc.library.attention.with_schedule("stages=3,pingpong=0")
+    kernel = attnc.library.attention.with_schedule(
+        "stages=3,pingpong=0" if attnc.device_arch() == "sm_90a" else "stages=2"
+    )
     AttentionCase(gpu, 700, 700).run(kernel, mask=attnc.library.causal).check(mask=causal(700, 700))
 
 

@@ -29,7 +29,7 @@ from attnc._kernel import Kernel
 from attnc._literals import constant
 from attnc._merge import merge_attention
 from attnc._module import Module, compile, load
-from attnc._native import version
+from attnc._native import device_arch, version
 from attnc._program import Function
 from attnc._sdpa import scaled_dot_product_attention
 from attnc._tracing import and_masks, or_masks
@@ -51,6 +51,7 @@ __all__ = [
     "compilations",
     "compile",
     "constant",
+    "device_arch",
     "dropout_pattern",
     "flash_attn_func",
     "flash_attn_kvpacked_func",

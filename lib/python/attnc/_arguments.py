@@ -28,8 +28,9 @@ class Arguments:
         self.form: Form = tuple([(name, self._take(name, x)) for name, x in values.items() if x is not None])
 
     @property
-    def on_gpu(self) -> bool:
-        return self.device is not None and self.device.type == "cuda"
+    def gpu(self) -> int | None:
+        """The index of the tensors' CUDA device, if they are on one."""
+        return self.device.index if self.device is not None and self.device.type == "cuda" else None
 
     def pack(self) -> ctypes.Array[_native.Argument]:
         """The array borrows the memory of the tensors."""

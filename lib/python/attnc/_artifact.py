@@ -29,7 +29,7 @@ class Artifact:
         if positional:
             keywords = by_name([argument["name"] for argument in self.manifest["arguments"]], positional, keywords)
         arguments = Arguments(keywords)
-        if not arguments.on_gpu:
+        if arguments.gpu is None:
             first = next(iter(arguments.tensors), None)
             found = f"argument '{first}' is on the CPU" if first else "got no tensor"
             raise ArgumentError(f"{found}, but a compiled kernel takes CUDA tensors")

@@ -31,8 +31,12 @@ class Compiled(NamedTuple):
     explanation: str
 
 
+# A target, and the pinned fields of a schedule.
+_Build = tuple[str, str | None]
+
+
 class Instance:
-    """An AttncKernel, and what has been compiled from it under each schedule."""
+    """An AttncKernel, and what has been compiled from it for each target and schedule."""
 
     def __init__(self, program: Program, name: str, keywords: Mapping[str, object], mode: KeywordMode) -> None:
         array = (Keyword * len(keywords))()
@@ -52,8 +56,8 @@ class Instance:
         self.argument_names: list[str] = [argument["name"] for argument in signature["arguments"]]
         self.constants: frozenset[str] = frozenset(signature["constants"])
         self._evaluated = False
-        self._compiled: dict[str | None, Compiled] = {}
-        self._artifacts: dict[str | None, Artifact] = {}
+        self._compiled: dict[_Build, Compiled] = {}
+        self._artifacts: dict[_Build, Artifact] = {}
 
     def signature(self) -> dict[str, Any]:
         signature: dict[str, Any] = json.loads(api().attncKernelSignature(self._handle))
@@ -70,19 +74,21 @@ class Instance:
 
         start(launch, arguments)
 
-    def compile(self, schedule: str | None) -> Compiled:
-        if schedule not in self._compiled:
-            pinned = c_string(schedule) if schedule else None
-            output = Handle(api().attncKernelCompileCached, api().attncOutputDestroy, self._handle, None, pinned)
+    def compile(self, arch: str, schedule: str | None) -> Compiled:
+        build = arch, schedule
+        if build not in self._compiled:
+            options = [c_string(option) if option else None for option in build]
+            output = Handle(api().attncKernelCompileCached, api().attncOutputDestroy, self._handle, *options)
             ptx = ctypes.string_at(api().attncOutputData(output), api().attncOutputSize(output))
-            self._compiled[schedule] = Compiled(decode(ptx), decode(api().attncOutputExplanation(output)))
+            self._compiled[build] = Compiled(decode(ptx), decode(api().attncOutputExplanation(output)))
             _count_compilation()
-        return self._compiled[schedule]
+        return self._compiled[build]
 
-    def artifact(self, schedule: str | None) -> Artifact:
-        if schedule not in self._artifacts:
-            self._artifacts[schedule] = Artifact.from_ptx(self.compile(schedule).ptx)
-        return self._artifacts[schedule]
+    def artifact(self, arch: str, schedule: str | None) -> Artifact:
+        build = arch, schedule
+        if build not in self._artifacts:
+            self._artifacts[build] = Artifact.from_ptx(self.compile(arch, schedule).ptx)
+        return self._artifacts[build]
 
 
 # The keywords of a call, and whether each is None.

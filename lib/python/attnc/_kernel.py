@@ -6,12 +6,13 @@ from typing import Any, Literal, Self, TypeVar
 
 from attnc._arguments import Arguments, by_name
 from attnc._errors import ArgumentError, CompileError
-from attnc._instance import Instance, Instances
+from attnc._instance import Compiled, Instance, Instances
 from attnc._link import link
-from attnc._native import Evaluation
+from attnc._native import Evaluation, device_arch
 from attnc._program import is_constant
 
 _Answer = TypeVar("_Answer")
+_DEFAULT_ARCH = "sm_90a"
 _EVALUATIONS = {evaluation.name.lower(): evaluation for evaluation in Evaluation}
 
 
@@ -25,6 +26,7 @@ class Kernel:
 
     _instances: Instances
     _constexprs: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    _arch: str | None = None
     _schedule: str | None = None
     _evaluation: Evaluation = Evaluation.SOURCE
 
@@ -42,8 +44,8 @@ class Kernel:
                 given = _with_positional(instances, given, positional, keywords)
             instance = instances.for_call(given)
             arguments = Arguments({name: value for name, value in given.items() if name not in instance.constants})
-            if arguments.on_gpu:
-                instance.artifact(self._schedule).launch(arguments)
+            if (gpu := arguments.gpu) is not None:
+                instance.artifact(self._arch or device_arch(gpu), self._schedule).launch(arguments)
             else:
                 instance.evaluate(arguments, self._evaluation)
         except CompileError as error:
@@ -53,6 +55,15 @@ class Kernel:
     def specialize(self, /, **constexprs: object) -> Self:
         """This kernel with other defaults for its constexprs. They are checked on first use."""
         return dataclasses.replace(self, _constexprs={**self._constexprs, **constexprs})
+
+    def with_arch(self, arch: str | None) -> Self:
+        """This kernel with its target pinned, as in "sm_80". The name is checked when the kernel is compiled.
+
+        Otherwise a launch takes the target of its tensors' device, and `ptx` and `explain` take sm_90a.
+        """
+        if arch is not None and not isinstance(arch, str):
+            raise ArgumentError(f"argument 'arch' must be the name of a target, such as 'sm_80', not {arch!r}")
+        return dataclasses.replace(self, _arch=arch or None)
 
     def with_schedule(self, schedule: str | None) -> Self:
         """This kernel with fields of its GPU schedule pinned, as in "stages=3,pingpong=0"."""
@@ -84,11 +95,14 @@ class Kernel:
 
     def ptx(self) -> str:
         """The artifact. It takes every optional tensor that was not specialised to None. This needs no GPU."""
-        return self._ask(lambda instance: instance.compile(self._schedule).ptx)
+        return self._compile().ptx
 
     def explain(self) -> str:
         """What the compiler decided for `ptx()`, and why."""
-        return self._linked().program.cite(self._ask(lambda instance: instance.compile(self._schedule).explanation))
+        return self._linked().program.cite(self._compile().explanation)
+
+    def _compile(self) -> Compiled:
+        return self._ask(lambda instance: instance.compile(self._arch or _DEFAULT_ARCH, self._schedule))
 
     def _linked(self) -> Instances:
         return link(self._instances, self._constexprs)[0]

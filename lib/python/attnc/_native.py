@@ -94,6 +94,14 @@ def version() -> str:
     return decode(api().attncVersion())
 
 
+@functools.cache
+def device_arch(index: int = 0) -> str:
+    """The target for the CUDA device of this index, such as "sm_80", or what ATTNC_ARCH was when first asked."""
+    arch = c_char_p()
+    check(api().attncDeviceArch(index, ctypes.byref(arch)))
+    return decode(arch.value or b"")
+
+
 def check(status: int) -> None:
     """Raises the exception that a failing status stands for."""
     if status:
