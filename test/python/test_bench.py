@@ -1,5 +1,6 @@
 """The logic of tools/bench, with the evaluator in place of the GPU and a stand-in for the timer."""
 
+import collections
 import dataclasses
 import json
 import time
@@ -10,6 +11,7 @@ from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel
 
 import attnc
 import dense_suite
+import efficient_suite
 import examples_suite
 import peers
 import plain
@@ -19,6 +21,7 @@ import variants_suite
 from bounds import gradient_bound
 from candidates import parse_candidate
 from measurement import gpu_timer, measure
+from numerics import Tf32Products
 from options import parse_options
 from passes import backward_pass
 from rows import Contender, Problem, Row
@@ -35,7 +38,7 @@ def labels(*argv):
 
 
 def run_on_cpu(rows, *argv):
-    return run(dataclasses.replace(parse_options(argv), rows=rows), "cpu", "Test Card", lambda call: 2.0)
+    return run(dataclasses.replace(parse_options(argv), rows=rows), "cpu", "Test Card", "sm_86", lambda call: 2.0)
 
 
 @pytest.fixture
@@ -192,11 +195,11 @@ def test_table_and_json(tmp_path, capsys):
     arguments = "--peers", "fa2", "--try", "BN=16", "--try", "BN=nonsense", "--json", str(path)
     assert run_on_cpu([dense_suite.row(SMALL)], *arguments)
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0] == "card: Test Card"
+    assert lines[:2] == ["card: Test Card", "target: sm_86"]
     assert lines[-2].split() == ["ms", "attnc", "try1", "try2", "fa2", "/fa2"]
     assert lines[-1].split() == ["small", "40", "d128", "causal", "2.000", "0", "0", "-", "0", "1.00"]
     saved = json.loads(path.read_text())
-    assert saved["card"] == "Test Card"
+    assert (saved["card"], saved["target"]) == ("Test Card", "sm_86")
     results = saved["rows"][0]["results"]
     assert results["attnc"]["rounds_ms"] == [2.0] * 5
     assert "nonsense" in results["try2"]["error"]
@@ -230,6 +233,32 @@ def test_dense_backward(capsys):
     assert header[8:] == ["/deterministic", "/cudnn", "/fa2"]
     assert row[4:] == ["2.000", "0", "0", "0", "WRONG", "-", "-", "0", "1.00", "-", "1.00"]
     assert means[2:] == ["1.00", "1.00"]
+
+
+def test_rows_of_the_efficient_suite():
+    rows = parse_options(["--suite", "efficient"]).rows
+    assert collections.Counter(row.group for row in rows) == {"f32 d64/128/256": 12, "bf16 d512": 4, "f32 d512": 4}
+    (row,) = parse_options(["--suite", "efficient", "--rows", "f32,4k,d512,causal"]).rows
+    assert row.build.args[0] == Workload("f32", 2, 4, 4096, 512, "causal", dtype=torch.float32)
+
+
+@pytest.mark.parametrize("flags", [(), ("--backward",), ("--no-peers",)])
+def test_efficient_suite(peers_on_cpu, capsys, flags):
+    workloads = [dataclasses.replace(SMALL, dim=64, dtype=torch.float32), dataclasses.replace(SMALL, dim=512)]
+    rows = [efficient_suite.row(workload, "--backward" in flags, "group") for workload in workloads]
+    passed = run_on_cpu(rows, "--suite", "efficient", *flags)
+    output = capsys.readouterr()
+    assert (passed, output.err) == (True, "")
+    assert ("/efficient" in output.out) == ("--no-peers" not in flags)
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_bound_of_f32_refuses_tf32(backward):
+    workload = dataclasses.replace(SMALL, dtype=torch.float32)
+    problem = efficient_suite.row(workload, backward, "").build("cpu")
+    contenders = {"good": problem.ours, "bad": dataclasses.replace(problem.reference, context=Tf32Products)}
+    outcomes = measure(contenders, [problem.reference], 1, lambda call: 1.0, problem.bound)
+    assert (outcomes["good"].error, outcomes["bad"].wrong) == (None, True)
 
 
 def test_backward_times_no_forward_pass(monkeypatch):
@@ -360,14 +389,27 @@ def test_row_that_cannot_be_built_fails_alone(capsys):
     assert capsys.readouterr().out.splitlines()[-1].split()[-2:] == ["2.000", "0"]
 
 
-def test_geometric_mean(capsys):
-    def row(peer_ms):
-        others = {"fa2": Contender(lambda: torch.tensor([peer_ms]))}
-        return Row(("row",), lambda device: Problem(1, Contender(lambda: torch.ones(1)), peers=others))
+def run_with_ratios(ratios, *argv):
+    """Each row has a group, and attnc's speed over its peer's."""
 
-    options = dataclasses.replace(parse_options([]), rows=[row(2.0), row(8.0)])
-    assert run(options, "cpu", "Test Card", lambda call: call().item())
+    def row(group, peer_ms):
+        others = {"fa2": Contender(lambda: torch.tensor([peer_ms]))}
+        return Row(("row",), lambda device: Problem(1, Contender(lambda: torch.ones(1)), peers=others), group)
+
+    options = dataclasses.replace(parse_options(argv), rows=[row(*each) for each in ratios])
+    assert run(options, "cpu", "Test Card", "sm_86", lambda call: call().item())
+
+
+def test_geometric_mean(capsys):
+    run_with_ratios([("", 2.0), ("", 8.0)])
     assert capsys.readouterr().out.splitlines()[-2].split() == ["geometric", "mean", "4.00"]
+
+
+def test_geometric_means_by_group(tmp_path, capsys):
+    run_with_ratios([("a", 2.0), ("b", 1.0), ("a", 8.0), ("b", 9.0)], "--json", str(tmp_path / "results.json"))
+    assert [line.split()[2:] for line in capsys.readouterr().out.splitlines()[-4::2]] == [["a", "4.00"], ["b", "3.00"]]
+    saved = json.loads((tmp_path / "results.json").read_text())
+    assert saved["group_means"] == {"a": {"fa2": pytest.approx(4.0)}, "b": {"fa2": pytest.approx(3.0)}}
 
 
 def test_without_a_gpu(monkeypatch):

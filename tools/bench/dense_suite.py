@@ -1,14 +1,14 @@
 """The library's attention beside torch's cuDNN and FlashAttention-2 back ends."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
 import attnc
-from bounds import gradient_bound
+from bounds import for_type, gradient_bound, output_bound
 from candidates import Candidate
 from passes import backward_pass
 from peers import sdpa
@@ -26,30 +26,42 @@ def rows(backward: bool) -> list[Row]:
 
 
 def row(workload: Workload, backward: bool = False) -> Row:
-    return Row(workload.tags, partial(_build_backward if backward else _build, workload))
+    return Row(workload.tags, partial(build, workload, backward, PEERS))
+
+
+def build(workload: Workload, backward: bool, peers: Sequence[str], device: str) -> Problem:
+    """`peers` are back ends of torch's SDPA, of which the last gives the expected results."""
+    return (_build_backward if backward else _build)(workload, peers, device)
 
 
 def library_kernel(workload: Workload, kernel: attnc.Kernel = attnc.library.attention) -> attnc.Kernel:
     mask = attnc.library.causal if workload.mask == "causal" else None
-    return kernel.specialize(head_dim=workload.dim, value_dim=workload.value_dim or workload.dim, mask=mask)
+    value_dim = workload.value_dim or workload.dim
+    return kernel.specialize(head_dim=workload.dim, value_dim=value_dim, dtype=workload.dtype, mask=mask)
 
 
-def _peers(workload: Workload, inputs: Mapping[str, Tensor]) -> dict[str, Contender]:
+def _peers(workload: Workload, peers: Sequence[str], inputs: Mapping[str, Tensor]) -> dict[str, Contender]:
     # FlashAttention-2 has one head size for keys and values.
-    return {peer: sdpa(peer, workload, inputs) for peer in PEERS if peer != "fa2" or workload.value_dim is None}
+    return {peer: sdpa(peer, workload, inputs) for peer in peers if peer != "fa2" or workload.value_dim is None}
 
 
-def _build(workload: Workload, device: str) -> Problem:
+def _build(workload: Workload, peers: Sequence[str], device: str) -> Problem:
     inputs = workload.inputs(device)
     # The peers write the LSE for their backward pass, so attnc writes it too.
     lse = torch.empty(workload.batch, workload.heads, workload.seq, device=device)
     launch = Launch(library_kernel(workload), {**inputs, "lse": lse}, "out", workload.random_output(device))
-    reference = Contender(partial(plain_attention, inputs, make_variant(workload, device)))
-    peers = _peers(workload, inputs)
-    return Problem(workload.flops, launch.contender(), reference, peers, "fa2", tried=launch.tried)
+    return Problem(
+        workload.flops,
+        launch.contender(),
+        Contender(partial(plain_attention, inputs, make_variant(workload, device))),
+        _peers(workload, peers, inputs),
+        reference_peer=peers[-1],
+        bound=for_type(output_bound, workload.dtype),
+        tried=launch.tried,
+    )
 
 
-def _build_backward(workload: Workload, device: str) -> Problem:
+def _build_backward(workload: Workload, peers: Sequence[str], device: str) -> Problem:
     inputs, d_out = workload.inputs(device), workload.random_output(device)
     q, k, v = inputs.values()
     backward = partial(backward_pass, inputs=(q, k, v), d_out=d_out)
@@ -58,9 +70,9 @@ def _build_backward(workload: Workload, device: str) -> Problem:
         workload.pairs * workload.backward_flops_per_pair,
         backward(Contender(attention)),
         Contender(partial(plain_gradients, inputs, make_variant(workload, device), d_out)),
-        {name: backward(peer) for name, peer in _peers(workload, inputs).items()},
-        reference_peer="fa2",
-        bound=gradient_bound,
+        {name: backward(peer) for name, peer in _peers(workload, peers, inputs).items()},
+        reference_peer=peers[-1],
+        bound=for_type(gradient_bound, workload.dtype),
         variations={"deterministic": backward(Contender(partial(attention, deterministic=True)))},
         tried=partial(_launch_backward, workload, inputs, d_out),
     )

@@ -66,7 +66,7 @@ def warm_calls(requires_grad: bool) -> dict[str, float]:
 def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("error: the benchmark needs a CUDA device, and torch finds none")
-    print(torch.cuda.get_device_name())
+    print(f"{torch.cuda.get_device_name()}, target {attnc.device_arch(torch.cuda.current_device())}")
     for requires_grad in (False, True):
         for name, seconds in warm_calls(requires_grad).items():
             print(f"warm{', with gradients' if requires_grad else ''}: {name}: {seconds * 1e6:.1f} us", flush=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import dense_suite
+import efficient_suite
 import examples_suite
 import scaling_suite
 import training_suite
@@ -15,6 +16,7 @@ from rows import Row, select
 
 _SUITES = {
     "dense": dense_suite,
+    "efficient": efficient_suite,
     "variants": variants_suite,
     "scaling": scaling_suite,
     "training": training_suite,
@@ -35,7 +37,7 @@ class Options:
 
     @property
     def variations(self) -> tuple[str, ...]:
-        return dense_suite.BACKWARD_VARIATIONS if self.backward and self.suite == "dense" else ()
+        return dense_suite.BACKWARD_VARIATIONS if self.backward and self.suite in ("dense", "efficient") else ()
 
 
 def parse_options(argv: Sequence[str]) -> Options:
@@ -45,8 +47,8 @@ def parse_options(argv: Sequence[str]) -> Options:
     suite = _SUITES[given.suite]
     if given.rounds < 1 or not given.rep_ms > 0:
         parser.error("--rounds and --rep-ms must be positive")
-    if given.candidates and given.suite not in ("dense", "examples"):
-        parser.error("--try is for the dense and examples suites")
+    if given.candidates and given.suite not in ("dense", "efficient", "examples"):
+        parser.error("--try is for the dense, efficient and examples suites")
     peers = suite.PEERS if given.peers is None else [name.strip() for name in given.peers.split(",") if name]
     for peer in peers:
         if peer not in suite.PEERS:

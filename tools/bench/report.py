@@ -74,7 +74,7 @@ def scaling_table() -> Table:
 
 
 class Report:
-    """`setup` has the card and the method."""
+    """`setup` has the card, attnc's target and the method."""
 
     def __init__(self, setup: Mapping[str, object], table: Table, peers: Sequence[str], path: Path | None):
         self._setup = setup
@@ -82,6 +82,7 @@ class Report:
         self._peers = peers
         self._path = path
         self._results: list[Result] = []
+        self._groups: dict[str, list[Result]] = {}
 
     def start(self) -> None:
         self._save()
@@ -90,38 +91,47 @@ class Report:
         print(f"\n{self._table.legend}")
         self._print_line("", list(self._table.columns))
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, group: str) -> None:
         self._print_line(result.label, [cell(result) for cell in self._table.columns.values()])
         for name, outcome in result.outcomes.items():
             if outcome.error is not None:
                 print(f"  {name}: {outcome.error}", file=sys.stderr, flush=True)
         self._results.append(result)
+        self._groups.setdefault(group, []).append(result)
         self._save()
 
     def finish(self) -> None:
-        ratios = {_ratio_title(peer): ratios for peer, ratios in self._ratios().items()}
-        if len(self._results) < 2 or not ratios:
-            return
-        columns = [ratios.get(title) for title in self._table.columns]
-        means = [f"{statistics.geometric_mean(each):.2f}" if each else "" for each in columns]
-        self._print_line("geometric mean", means)
-        self._print_line("rows in the mean", [str(len(each)) if each else "" for each in columns])
+        for group, results in self._groups.items():
+            ratios = {_ratio_title(peer): ratios for peer, ratios in self._ratios(results).items()}
+            if len(results) < 2 or not ratios:
+                continue
+            columns = [ratios.get(title) for title in self._table.columns]
+            means = [f"{statistics.geometric_mean(each):.2f}" if each else "" for each in columns]
+            self._print_line(f"geometric mean {group}", means)
+            self._print_line("rows in the mean", [str(len(each)) if each else "" for each in columns])
 
     def _print_line(self, label: str, cells: Sequence[str]) -> None:
         widths = [max(len(title), _CELL_WIDTH - 1) for title in self._table.columns]
         line = "".join(" " + cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
         print((label.ljust(_LABEL_WIDTH) + line).rstrip(), flush=True)
 
-    def _ratios(self) -> dict[str, list[float]]:
+    def _ratios(self, results: Sequence[Result]) -> dict[str, list[float]]:
         """For each peer that has any, the ratios of the rows on which both it and attnc were timed."""
-        ratios = {peer: [ratio for result in self._results if (ratio := result.ratio(peer))] for peer in self._peers}
+        ratios = {peer: [ratio for result in results if (ratio := result.ratio(peer))] for peer in self._peers}
         return {peer: each for peer, each in ratios.items() if each}
+
+    def _means(self, results: Sequence[Result]) -> dict[str, float]:
+        return {peer: statistics.geometric_mean(each) for peer, each in self._ratios(results).items()}
 
     def _save(self) -> None:
         if self._path:
-            means = {peer: statistics.geometric_mean(each) for peer, each in self._ratios().items()}
-            rows = [self._record(result) for result in self._results]
-            self._path.write_text(json.dumps({**self._setup, "rows": rows, "geometric_means": means}, indent=2) + "\n")
+            saved = {
+                **self._setup,
+                "rows": [self._record(result) for result in self._results],
+                "geometric_means": self._means(self._results),
+                "group_means": {group: self._means(results) for group, results in self._groups.items() if group},
+            }
+            self._path.write_text(json.dumps(saved, indent=2) + "\n")
 
     def _record(self, result: Result) -> dict[str, object]:
         record = {

@@ -79,10 +79,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class Row:
-    """`build` allocates the tensors on a device, so that only one row's exist at a time."""
+    """`build` allocates the tensors on a device, so that only one row's exist at a time.
+
+    Each `group` of rows has its own geometric means.
+    """
 
     tags: tuple[str, ...]
     build: Callable[[str], Problem]
+    group: str = ""
 
     @property
     def label(self) -> str:

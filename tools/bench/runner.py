@@ -11,10 +11,11 @@ from report import Report, Result, Table, scaling_table, speed_table, time_table
 from rows import Row
 
 
-def run(options: Options, device: str, card: str, timer: Timer) -> bool:
+def run(options: Options, device: str, card: str, target: str, timer: Timer) -> bool:
     """Tells whether attnc ran on every row and every result was right."""
     setup = {
         "card": card,
+        "target": target,
         "attnc": attnc.version(),
         "torch": torch.__version__,
         "timed": "backward" if options.backward else "both passes" if options.suite == "training" else "forward",
@@ -30,7 +31,7 @@ def run(options: Options, device: str, card: str, timer: Timer) -> bool:
             result = _run_row(row, options, device, timer)
         except Exception as error:
             result = Result.failure(row.label, error)
-        report.add(result)
+        report.add(result, row.group)
         for name, outcome in result.outcomes.items():
             passed &= outcome.error is None if name in ("attnc", *options.variations) else not outcome.wrong
         # Cycles would keep gigabytes of this row's tensors alive.

@@ -33,6 +33,7 @@ class Workload:
     learned: bool = False
     deterministic: bool = False
     only: str | None = None
+    dtype: torch.dtype = torch.bfloat16
 
     @property
     def length_tag(self) -> str:
@@ -65,7 +66,7 @@ class Workload:
     def random(self, device: str, dim: int | None = None, heads: int | None = None) -> torch.Tensor:
         """BSHD in memory, viewed as BHSD. The card is limited by power, so zeros would run faster than these."""
         shape = self.batch, self.seq, heads or self.heads, dim or self.dim
-        return torch.randn(shape, dtype=torch.bfloat16, device=device).transpose(1, 2).requires_grad_()
+        return torch.randn(shape, dtype=self.dtype, device=device).transpose(1, 2).requires_grad_()
 
     def random_output(self, device: str) -> torch.Tensor:
         return self.random(device, self.value_dim).detach()
