@@ -104,7 +104,7 @@ private:
 } // namespace
 
 int64_t attnc::estimateRegisters(RoleOp role) {
-  // Past two dots, a loop's descriptors no longer fit the uniform registers.
+  // Each dot past two needs addresses of its own.
   int64_t dots = 2;
   role.walk(
       [&](scf::ForOp loop) { dots = std::max(dots, static_cast<int64_t>(llvm::range_size(loop.getOps<MmaOp>()))); });

@@ -18,13 +18,15 @@ constexpr int kWorkItems = 6;
 constexpr int64_t kMaxSteps = 1 << 22;
 
 using Known = DenseMap<Value, std::optional<int64_t>>;
+/// Asynchronous ops, oldest first, with their accesses.
+using Unfinished = std::deque<std::pair<Operation *, SmallVector<SyncEvent, 2>>>;
 
 class Tracer {
 public:
   Tracer(RoleOp role, Known known, int64_t longest)
       : role(role), known(std::move(known)), lengths{2, longest, 0, 1, 3} {
     role.walk([&](Operation *op) {
-      if (isa<WaitOp, ArriveOp, AdvanceOp, CopyInOp, MmaOp, RetireOp, ReadOp, WriteOp, SendOp, ReceiveOp, SyncOp,
+      if (isa<WaitOp, ArriveOp, AdvanceOp, CopyInOp, FetchOp, LandOp, MmaOp, RetireOp, ReadOp, WriteOp, SendOp, ReceiveOp, SyncOp,
               TakeBatonOp, PassBatonOp>(op))
         while (op != role && relevant.insert(op).second)
           op = op->getParentOp();
@@ -35,6 +37,9 @@ public:
     run(*role.getBody());
     if (!broken && !flying.empty())
       refuse(flying.front().first, "is never retired");
+    for (auto &[fetch, writes] : fetching)
+      if (!writes.empty())
+        refuse(fetch, "never lands");
     if (broken)
       return failure();
     return std::move(events);
@@ -127,10 +132,9 @@ private:
         .Case<ReadOp, ReceiveOp>([&](auto read) { access(Kind::Read, op, read.getBuffer()); })
         .Case<WriteOp, SendOp>([&](auto write) { access(Kind::Write, op, write.getBuffer()); })
         .Case([&](MmaOp mma) { visitMma(mma); })
-        .Case([&](RetireOp retire) {
-          for (; flying.size() > retire.getPending(); flying.pop_front())
-            llvm::append_range(events, flying.front().second);
-        })
+        .Case([&](RetireOp retire) { finish(flying, retire.getPending()); })
+        .Case([&](FetchOp fetch) { visitFetch(fetch); })
+        .Case([&](LandOp land) { finish(fetching, land.getPending()); })
         .Case([&](SyncOp) { events.push_back({Kind::Sync, op}); })
         .Case([&](TakeBatonOp) { events.push_back({Kind::TakeBaton, op}); })
         .Case([&](PassBatonOp) { events.push_back({Kind::PassBaton, op}); })
@@ -144,6 +148,18 @@ private:
         access(Kind::Read, mma, operand);
     if (mma.getAsync())
       flying.emplace_back(mma, ArrayRef(events).drop_front(first));
+  }
+
+  void visitFetch(FetchOp fetch) {
+    size_t first = events.size();
+    if (!fetch.getWanted() || require(fetch, fetch.getWanted()))
+      access(Kind::Write, fetch, fetch.getBuffer());
+    fetching.emplace_back(fetch, ArrayRef(events).drop_front(first));
+  }
+
+  void finish(Unfinished &started, uint64_t pending) {
+    for (; started.size() > pending; started.pop_front())
+      llvm::append_range(events, started.front().second);
   }
 
   void visitFor(scf::ForOp loop) {
@@ -174,7 +190,7 @@ private:
   DenseSet<Operation *> relevant;
   DenseMap<uint64_t, int> answers;
   DenseMap<Operation *, uint64_t> cursors;
-  std::deque<std::pair<Operation *, SmallVector<SyncEvent, 2>>> flying;
+  Unfinished flying, fetching;
   std::vector<SyncEvent> events;
   int64_t steps = 0;
   bool broken = false;
@@ -184,7 +200,7 @@ private:
 FailureOr<SyncTraces> attnc::traceSynchronization(StageOp stage) {
   SyncTraces traces{.buffers = 1};
   Known known;
-  int64_t longest = 4;
+  int64_t longest = stage.getSchedule().getWarpMma() ? 2 * stage.getSchedule().getStages() + 2 : 4;
   for (Operation &op : *stage.getBody()) {
     if (auto alloc = dyn_cast<AllocOp>(op)) {
       // All scratch is buffer 0.

@@ -25,7 +25,8 @@ struct SyncTraces {
 };
 
 /// Runs the scalar code of each role. The counts that roles agree on take small values in turn: 0, 1, 2, 3, and
-/// enough to go twice round every ring. An asynchronous dot reads its buffers when it starts and when it is retired.
+/// enough to go twice round every ring. An asynchronous dot reads its buffers when it starts and when it is retired,
+/// and a fetch writes its buffer when it starts and when it has landed.
 FailureOr<SyncTraces> traceSynchronization(warp::StageOp stage);
 
 } // namespace attnc

@@ -4,7 +4,7 @@
 include "mlir/Pass/PassBase.td"
 
 def AttnToWarpPass : Pass<"convert-attn-to-warp", "::mlir::ModuleOp"> {
-  let summary = "Maps each scheduled grid to a producer and consumers, with layouts, buffers and rings";
+  let summary = "Maps each scheduled grid to roles, with layouts, buffers and rings";
   let dependentDialects = ["::attnc::warp::WarpDialect"];
 }
 

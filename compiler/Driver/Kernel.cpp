@@ -55,10 +55,9 @@ FailureOr<OwningOpRef<ModuleOp>> Kernel::optimize(bool trace) const {
 }
 
 /// The first candidate that the planner has room for; else the last one that can be built; else the first one's error.
-FailureOr<OwningOpRef<ModuleOp>> Kernel::mapBestCandidate(StringRef schedule) const {
+FailureOr<OwningOpRef<ModuleOp>> Kernel::mapBestCandidate(frontend::Request attempt, StringRef schedule) const {
   MLIRContext *context = getSource().getContext();
   Candidate best;
-  frontend::Request attempt = request;
   for (int count = 0; count < kMaxCandidates; ++count) {
     Candidate next;
     ScopedDiagnosticHandler keep(context,
@@ -100,13 +99,18 @@ std::vector<std::string> Kernel::listInputs() const {
 
 FailureOr<std::string> Kernel::compile(const CompileOptions &options) const {
   Location nowhere = UnknownLoc::get(getSource().getContext());
-  if (options.arch != kHopperArch)
-    return emitError(nowhere) << "cannot compile for '" << options.arch << "': the only target is " << kHopperArch;
+  FailureOr<const Target *> target = findTarget(options.arch, nowhere);
+  if (failed(target))
+    return failure();
+  frontend::Request targeted = request;
+  targeted.target = *target;
   if (!llvm::is_contained({"attn", "warp", "llvm", "ptx", "cubin"}, options.emit))
     return emitError(nowhere) << "cannot emit '" << options.emit << "'; choose attn, warp, llvm, ptx or cubin";
-  if (options.emit == "attn")
-    return print(source.module.get());
-  FailureOr<OwningOpRef<ModuleOp>> module = mapBestCandidate(options.schedule);
+  if (options.emit == "attn") {
+    FailureOr<Kernel> kernel = create(*program, targeted);
+    return failed(kernel) ? FailureOr<std::string>() : print(*kernel->source.module);
+  }
+  FailureOr<OwningOpRef<ModuleOp>> module = mapBestCandidate(targeted, options.schedule);
   if (failed(module))
     return failure();
   if (options.emit == "warp")
@@ -116,5 +120,5 @@ FailureOr<std::string> Kernel::compile(const CompileOptions &options) const {
   if (options.emit == "llvm")
     return print(**module);
   FailureOr<std::string> ptx = emitArtifact(**module);
-  return failed(ptx) || options.emit == "ptx" ? ptx : assemblePtx(*ptx, nowhere);
+  return failed(ptx) || options.emit == "ptx" ? ptx : assemblePtx(*ptx, **target, nowhere);
 }

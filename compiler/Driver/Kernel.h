@@ -8,7 +8,7 @@
 namespace attnc {
 
 struct CompileOptions {
-  std::string arch = "sm_90a";
+  std::string arch = kHopperArch.str();
   /// Fields of the schedule to pin.
   std::string schedule;
   /// "attn", "warp", "llvm", "ptx" or "cubin".
@@ -37,7 +37,7 @@ private:
   Kernel(frontend::Program &program, frontend::Request request, frontend::Elaborated source)
       : program(&program), request(std::move(request)), source(std::move(source)) {}
 
-  FailureOr<OwningOpRef<ModuleOp>> mapBestCandidate(StringRef schedule) const;
+  FailureOr<OwningOpRef<ModuleOp>> mapBestCandidate(frontend::Request attempt, StringRef schedule) const;
 
   frontend::Program *program;
   frontend::Request request;

@@ -56,9 +56,12 @@ void attnc::buildWarpPipeline(OpPassManager &passes, StringRef schedule) {
   passes.addPass(createPlanPass({schedule.str()}));
   passes.addPass(createAttnToWarpPass());
   passes.addPass(createOverlapPass());
+  passes.addPass(createPrefetchPass());
+  passes.addPass(createPruneSyncsPass());
   passes.addPass(createLowerRingsPass());
   passes.addPass(createAllocateSharedPass());
   passes.addPass(createCheckBarriersPass());
+  passes.addPass(createExplainBanksPass());
 }
 
 void attnc::buildLLVMPipeline(OpPassManager &passes) {

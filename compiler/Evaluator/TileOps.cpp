@@ -106,18 +106,28 @@ Tile random(attn::RandomOp op, Operands in) {
   return result;
 }
 
-Tile dot(attn::DotOp op, Operands in) {
+Tile roundToTf32(Tile tile) {
+  for (float &value : tile.floats)
+    if (!std::isnan(value))
+      value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + attn::kHalfTf32Unit) & attn::kTf32Bits);
+  return tile;
+}
+
+template <typename Sum> Tile dot(attn::DotOp op, Operands in) {
   int64_t depth = attn::getShape(op.getLhs())[1];
   int64_t columns = op.getType().getDimSize(1);
   Tile result = *in[2];
+  std::vector<Sum> running(columns);
   for (int64_t row = 0; row < op.getType().getDimSize(0); ++row) {
-    float *__restrict sums = &result.floats[row * columns];
+    Sum *__restrict sums = running.data();
+    std::copy_n(&result.floats[row * columns], columns, sums);
     for (int64_t inner = 0; inner < depth; ++inner) {
-      float factor = in[0]->floats[row * depth + inner];
+      Sum factor = in[0]->floats[row * depth + inner];
       const float *terms = &in[1]->floats[inner * columns];
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += factor * terms[column];
     }
+    std::copy_n(sums, columns, &result.floats[row * columns]);
   }
   return result;
 }
@@ -154,6 +164,12 @@ std::optional<Tile> evaluator::evaluateTileOp(Operation *op, Operands in) {
         return accumulate(*in[0], op.getType().getShape(), op.getAxis(), attn::Combiner::Sum);
       })
       .Case([&](attn::RandomOp op) { return random(op, in); })
-      .Case([&](attn::DotOp op) { return dot(op, in); })
+      .Case([&](attn::DotOp op) {
+        // One long sum in f32 would lose more than f32 operands may.
+        if (!op.getTf32())
+          return getElementTypeOrSelf(op.getLhs()).isF32() ? dot<double>(op, in) : dot<float>(op, in);
+        std::array rounded{roundToTf32(*in[0]), roundToTf32(*in[1])};
+        return dot<float>(op, {rounded.data(), &rounded[1], in[2]});
+      })
       .Default(std::nullopt);
 }

@@ -130,6 +130,10 @@ Object require(Call &call) {
 
 Object automatic(Call &call) { return Auto{getRest(call, 0, 1, 16)}; }
 
+Object sharedBytes(Call &call) { return call.interpreter.getKernel().getTarget().sharedBytes; }
+
+Object hasWgmma(Call &call) { return call.interpreter.getKernel().getTarget().hasWgmma; }
+
 Object grid(Call &call) { return Grid{getRest(call, 0, 1, 8)}; }
 
 Object print(Call &call) {
@@ -224,7 +228,8 @@ Names frontend::getLanguageNames(MLIRContext *context) {
                          {"store", "ref value mask?", store},
                          {"atomic_add", "ref value mask? deterministic?", atomicAdd},
                          {"mask", "x keep other?", mask},
-
+                         {"shared_bytes", "", sharedBytes},
+                         {"has_wgmma", "", hasWgmma},
                          {"static_assert", "condition message?", staticAssert},
                          {"require", "condition message", require},
                          {"auto", "*", automatic},

@@ -68,7 +68,7 @@ Object Interpreter::evaluateCall(const Expr &expr) {
 Object Interpreter::callBuiltin(const Builtin &builtin, Arguments arguments) {
   arguments.positional.insert(arguments.positional.begin(), builtin.receiver.begin(), builtin.receiver.end());
   SmallVector<StringRef> declared;
-  builtin.parameters.split(declared, ' ');
+  builtin.parameters.split(declared, ' ', -1, /*KeepEmpty=*/false);
   auto parameters = llvm::map_to_vector(declared, [](StringRef name) { return name.rtrim('?'); });
   Call call{*this, emit, builtin.name};
   for (auto [name, value] : llvm::zip(declared, match(emit, builtin.name, parameters, arguments))) {

@@ -27,6 +27,8 @@ public:
   /// For each float argument that `region` reads and whose optional `d_<name>` is present: its value, and that array.
   SmallVector<std::pair<Value, Value>> bindGradients(Region &region);
 
+  const Target &getTarget() const { return attnc::getTarget(*result.module); }
+
   void require(const Object &condition, StringRef message);
   Object allocateScratch(const Tuple &shape, Type element, bool zero);
 

@@ -28,6 +28,12 @@ constexpr char kCommon[] = {
 constexpr char kForward[] = {
 #embed "lib/kernels/library/forward.attn" suffix(, 0)
 };
+constexpr char kHeads[] = {
+#embed "lib/kernels/library/heads.attn" suffix(, 0)
+};
+constexpr char kTiles[] = {
+#embed "lib/kernels/library/tiles.attn" suffix(, 0)
+};
 
 template <typename Body> LogicalResult reportErrors(const Body &body) {
   try {
@@ -90,6 +96,8 @@ const Module *Program::Impl::import(Location loc, StringRef name, StringRef impo
                              .Case("attnc.library.backward", kBackward)
                              .Case("attnc.library.common", kCommon)
                              .Case("attnc.library.forward", kForward)
+                             .Case("attnc.library.heads", kHeads)
+                             .Case("attnc.library.tiles", kTiles)
                              .Default(nullptr))
     return &loadFile(loc, key, name, part);
   if (name != "attnc.library")
@@ -212,6 +220,8 @@ Object Program::Impl::evaluateKeyword(const Keyword &keyword) {
 Elaborated Program::Impl::elaborate(const Request &request) {
   std::string name = chooseKernel(request.kernel);
   Elaborated result{ModuleOp::create(UnknownLoc::get(context))};
+  if (request.target && request.target->name != kHopperArch)
+    (*result.module)->setAttr(kTargetAttr, StringAttr::get(context, request.target->name));
   Emitter emit(UnknownLoc::get(context), context);
   emit.setInsertionPointToEnd(result.module->getBody());
   auto evaluate = [&](const Keyword &keyword) { return evaluateKeyword(keyword); };

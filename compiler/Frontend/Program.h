@@ -4,6 +4,7 @@
 #define ATTNC_COMPILER_FRONTEND_PROGRAM_H
 
 #include "compiler/Frontend/Source.h"
+#include "dialects/Attn/Target.h"
 
 namespace attnc::frontend {
 
@@ -22,6 +23,8 @@ struct Request {
   bool wholeCall = false;
   /// The candidate to take at each `al.auto`, in the order met. The default is the first.
   SmallVector<size_t> choices;
+  /// What `al.shared_bytes` and `al.has_wgmma` answer for. Null means Hopper.
+  const Target *target = nullptr;
 };
 
 struct Elaborated {

@@ -146,7 +146,12 @@ Object dot(Call &call) {
               spell(rhs.getType()) + "; convert with .to(...)");
   emit.checkSize({left[0], right[1]});
   Type type = attn::getDataType({left[0], right[1]}, emit.getF32Type());
-  return attn::DotOp::create(emit, lhs, rhs, emit.coerce(call[2].is<None>() ? 0.0 : call[2], type)).getResult();
+  std::string precision = call[3].is<None>() ? "tf32x3" : call[3].str();
+  if (precision != "tf32x3" && precision != "tf32")
+    emit.fail(R"(input_precision must be "tf32x3" or "tf32")");
+  return attn::DotOp::create(emit, lhs, rhs, emit.coerce(call[2].is<None>() ? 0.0 : call[2], type),
+                             precision == "tf32" && getElementTypeOrSelf(lhs).isF32())
+      .getResult();
 }
 } // namespace
 
@@ -164,6 +169,6 @@ ArrayRef<Builtin> frontend::getTileBuiltins() {
                                       {"max", "x axis? keep_dims?", reduce<attn::Combiner::Max>},
                                       {"min", "x axis? keep_dims?", reduce<attn::Combiner::Min>},
                                       {"cumsum", "x axis?", cumsum},
-                                      {"dot", "x y acc?", dot}};
+                                      {"dot", "x y acc? input_precision?", dot}};
   return kBuiltins;
 }

@@ -25,7 +25,7 @@ using namespace attnc;
 namespace {
 constexpr int64_t kFormatVersion = 1;
 
-std::unique_ptr<llvm::TargetMachine> createMachine() {
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
   static std::once_flag once;
   std::call_once(once, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -35,9 +35,9 @@ std::unique_ptr<llvm::TargetMachine> createMachine() {
   });
   llvm::Triple triple("nvptx64-nvidia-cuda");
   std::string error;
-  // PTX 8.7 is the first whose TMA loads can name shared::cta. At level None, wgmma's registers are copied in flight.
+  // PTX 8.7 is the first whose TMA loads can name shared::cta, and that has sm_120. At level None, wgmma's registers are copied in flight.
   return std::unique_ptr<llvm::TargetMachine>(llvm::TargetRegistry::lookupTarget(triple, error)
-                                                  ->createTargetMachine(triple, kHopperArch, "+ptx87", {}, std::nullopt,
+                                                  ->createTargetMachine(triple, target.name, "+ptx87", {}, std::nullopt,
                                                                         std::nullopt, llvm::CodeGenOptLevel::Less));
 }
 
@@ -73,7 +73,7 @@ std::string writeManifest(ModuleOp module, StringRef fingerprint) {
   Builder builder(module.getContext());
   NamedAttrList fields;
   fields.append("version", builder.getI64IntegerAttr(kFormatVersion));
-  fields.append("arch", builder.getStringAttr(kHopperArch));
+  fields.append("arch", builder.getStringAttr(getTarget(module).name));
   fields.append("fingerprint", builder.getStringAttr(fingerprint));
   fields.append(module->getAttrOfType<DictionaryAttr>(kSignatureAttr).getValue());
   SmallVector<Attribute> entries;
@@ -94,7 +94,7 @@ FailureOr<std::string> attnc::emitArtifact(ModuleOp module) {
   std::unique_ptr<llvm::Module> translated = translateModuleToLLVMIR(module, context, "attnc");
   if (!translated)
     return failure();
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine();
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(getTarget(module));
   translated->setTargetTriple(machine->getTargetTriple());
   translated->setDataLayout(machine->createDataLayout());
   simplify(*translated, *machine);

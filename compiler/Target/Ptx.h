@@ -3,17 +3,15 @@
 #ifndef ATTNC_COMPILER_TARGET_PTX_H
 #define ATTNC_COMPILER_TARGET_PTX_H
 
-#include "dialects/Attn/AttnOps.h"
+#include "dialects/Attn/Target.h"
 
 namespace attnc {
-
-constexpr StringLiteral kHopperArch = "sm_90a";
 
 /// The PTX, with its manifest, of a module that `convert-warp-to-llvm` made.
 FailureOr<std::string> emitArtifact(ModuleOp module);
 
 /// Runs ptxas.
-FailureOr<std::string> assemblePtx(StringRef ptx, Location loc);
+FailureOr<std::string> assemblePtx(StringRef ptx, const Target &target, Location loc);
 
 } // namespace attnc
 

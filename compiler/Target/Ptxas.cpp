@@ -9,7 +9,7 @@
 
 using namespace attnc;
 
-FailureOr<std::string> attnc::assemblePtx(StringRef ptx, Location loc) {
+FailureOr<std::string> attnc::assemblePtx(StringRef ptx, const Target &target, Location loc) {
   llvm::ErrorOr<std::string> ptxas = llvm::sys::findProgramByName("ptxas");
   if (!ptxas)
     return emitError(loc, "a cubin is made by the CUDA Toolkit's ptxas, which is not on the PATH");
@@ -26,7 +26,7 @@ FailureOr<std::string> attnc::assemblePtx(StringRef ptx, Location loc) {
           llvm::writeToOutput(paths[Input], [&](raw_ostream &os) { return os << ptx, llvm::Error::success(); }))
     return emitError(loc) << "cannot write a temporary file: " << toString(std::move(error));
 
-  int status = llvm::sys::ExecuteAndWait(*ptxas, {*ptxas, "-arch", kHopperArch, paths[Input], "-o", paths[Output]},
+  int status = llvm::sys::ExecuteAndWait(*ptxas, {*ptxas, "-arch", target.name, paths[Input], "-o", paths[Output]},
                                          std::nullopt, {std::nullopt, paths[Log].str(), paths[Log].str()});
   auto contents = llvm::MemoryBuffer::getFile(paths[status == 0 ? Output : Log]);
   if (status != 0 || !contents)

@@ -1,6 +1,7 @@
 //===- AllocateShared.cpp - Offsets in shared memory ----------------------===//
 
 #include "compiler/Transforms/Passes.h"
+#include "dialects/Attn/Target.h"
 
 namespace attnc {
 #define GEN_PASS_DEF_ALLOCATESHAREDPASS
@@ -14,9 +15,9 @@ namespace {
 struct AllocateSharedPass : attnc::impl::AllocateSharedPassBase<AllocateSharedPass> {
   void runOnOperation() override {
     getOperation().walk([&](StageOp stage) {
-      if (int64_t bytes = placeShared(stage); bytes > kSharedBytes) {
+      if (int64_t bytes = placeShared(stage); bytes > getTarget(stage).sharedBytes) {
         emitError(stage.getLoc()) << "this stage needs " << bytes << " bytes of shared memory, but a block has "
-                                  << kSharedBytes;
+                                  << getTarget(stage).sharedBytes;
         signalPassFailure();
       }
     });

@@ -53,7 +53,9 @@ public:
     each<math::ExpOp>(&Folder::fuseExponential);
     each<attn::DotOp>(&Folder::skipRescale);
     each<arith::AddFOp>(&Folder::contract);
-    each<math::TanhOp>(&Folder::approximate<math::TanhOp>);
+    // tanh.approx has 11 bits.
+    if (!attn::hasF32Dot(kernel, /*exact=*/true))
+      each<math::TanhOp>(&Folder::approximate<math::TanhOp>);
     each<math::ExpOp>(&Folder::approximate<math::ExpOp>);
     each<math::Exp2Op>(&Folder::approximate<math::Exp2Op>);
     each<arith::DivFOp>(&Folder::approximate<arith::DivFOp>);

@@ -329,6 +329,8 @@ struct OverlapPass : attnc::impl::OverlapPassBase<OverlapPass> {
 
 int attnc::overlapDots(StageOp stage) {
   attn::ScheduleAttr schedule = stage.getSchedule();
+  if (schedule.getWarpMma())
+    return 0;
   int rotated = 0;
   for (auto role : stage.getOps<RoleOp>()) {
     role.walk([&](scf::ForOp loop) {

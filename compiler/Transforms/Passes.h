@@ -16,13 +16,17 @@ namespace attnc {
 /// What `warp-overlap` does to one stage. Gives the number of loops whose last dots were deferred.
 int overlapDots(warp::StageOp stage);
 
+/// What `warp-prefetch` does to one stage.
+void prefetch(warp::StageOp stage);
+
 /// What `warp-lower-rings` does to one stage.
 void lowerRings(warp::StageOp stage);
 
 /// What `warp-allocate-shared` does to one stage. Gives the bytes used, which may be more than a block has.
 int64_t placeShared(warp::StageOp stage);
 
-/// The planner marks a module with this if a grid spills, or has no room to load ahead or to overlap its dots.
+/// The planner marks a module with this if a grid spills, or has no room to load ahead, to overlap its dots or to
+/// fill a multiprocessor.
 constexpr StringLiteral kCrampedAttr = "attn.cramped";
 
 } // namespace attnc

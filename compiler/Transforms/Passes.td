@@ -42,6 +42,14 @@ def OverlapPass : Pass<"warp-overlap", "::mlir::ModuleOp"> {
   let summary = "Makes dots asynchronous, and runs them under the arithmetic that does not depend on them";
 }
 
+def PrefetchPass : Pass<"warp-prefetch", "::mlir::ModuleOp"> {
+  let summary = "Turns the rings that a role fills for itself into cp.async pipelines";
+}
+
+def PruneSyncsPass : Pass<"warp-prune-syncs", "::mlir::ModuleOp"> {
+  let summary = "Removes the barriers that order nothing, where dots are mma.sync";
+}
+
 def LowerRingsPass : Pass<"warp-lower-rings", "::mlir::ModuleOp"> {
   let summary = "Turns rings into buffers and mbarriers, with derived counts and phases";
 }
@@ -52,6 +60,10 @@ def AllocateSharedPass : Pass<"warp-allocate-shared", "::mlir::ModuleOp"> {
 
 def CheckBarriersPass : Pass<"warp-check-barriers", "::mlir::ModuleOp"> {
   let summary = "Rejects a stage whose synchronisation has a wrong count, a race or a deadlock";
+}
+
+def ExplainBanksPass : Pass<"warp-explain-banks", "::mlir::ModuleOp"> {
+  let summary = "Reports the bank conflicts of each access to shared memory";
 }
 
 def NarrowIntegersPass : Pass<"warp-narrow-integers", "::mlir::ModuleOp"> {

@@ -70,7 +70,7 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError, int
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, int warpgroups, int stages, int outer,
                                    bool resident, bool overlap, bool pingpong, int staging, bool balance, int shallow,
-                                   bool stream, bool lean) {
+                                   bool stream, bool lean, bool warpMma) {
   if (warpgroups < 1 || warpgroups > 3)
     return emitError() << "warpgroups must be 1, 2 or 3, but is " << warpgroups;
   for (auto [name, count] : {std::pair{"stages", stages}, {"outer", outer}, {"staging", staging}})
@@ -116,6 +116,14 @@ std::string attn::getTypeName(Type element) {
   if (element.isInteger())
     prefix = element.isUnsignedInteger() ? "u" : "i";
   return prefix + std::to_string(element.getIntOrFloatBitWidth());
+}
+
+bool attn::hasF32Dot(Operation *root, bool exact) {
+  auto visit = [&](DotOp dot) {
+    bool found = getElementTypeOrSelf(dot.getLhs()).isF32() && !(exact && dot.getTf32());
+    return found ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return root->walk(visit).wasInterrupted();
 }
 
 Update attn::getUpdate(Operation *op) {

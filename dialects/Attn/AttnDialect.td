@@ -14,6 +14,7 @@ def Attn_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let hasCanonicalizer = 1;
+  let hasOperationAttrVerify = 1;
 }
 
 def Attn_ArrayType : TypeDef<Attn_Dialect, "Array"> {
@@ -77,12 +78,15 @@ def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
     - `shallow`: how many of the rings in loops have one buffer fewer than `stages`.
     - `stream`: give rings also to the large matrices that loops load for arithmetic.
     - `lean`: the producer keeps 24 registers and not 40, which gives two consumer warpgroups 8 more.
+    - `warp_mma`: dots are mma.sync, and the warps that run them also load their operands, by cp.async. Each point
+      has a block of its own. `outer`, `overlap`, `pingpong`, `staging`, `balance` and `lean` then have no effect.
   }];
   let parameters = (ins "int":$warpgroups, "int":$stages, "int":$outer, "bool":$resident, "bool":$overlap,
                         "bool":$pingpong, "int":$staging, "bool":$balance,
                         DefaultValuedParameter<"int", "0">:$shallow,
                         DefaultValuedParameter<"bool", "false">:$stream,
-                        DefaultValuedParameter<"bool", "false">:$lean);
+                        DefaultValuedParameter<"bool", "false">:$lean,
+                        DefaultValuedParameter<"bool", "false">:$warp_mma);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

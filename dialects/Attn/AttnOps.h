@@ -39,6 +39,13 @@ namespace attnc::attn {
 /// No dimension of an array is longer, so a difference of positions fits i32.
 constexpr int64_t kMaxExtent = int64_t{1} << 30;
 
+/// The bits of an f32 that TF32 keeps, and half of the last of them.
+constexpr uint32_t kTf32Bits = 0xFFFFE000;
+constexpr uint32_t kHalfTf32Unit = 0x1000;
+
+/// Whether there is a dot of f32 operands within `root`. With `exact`, only one that keeps their precision counts.
+bool hasF32Dot(Operation *root, bool exact = false);
+
 /// The shape of a tensor; that of a scalar is empty.
 ArrayRef<int64_t> getShape(Type type);
 inline ArrayRef<int64_t> getShape(Value value) { return getShape(value.getType()); }

@@ -280,8 +280,9 @@ def Attn_CumsumOp : Attn_Op<"cumsum", [Pure, SameOperandsAndResultType]> {
 def Attn_DotOp : Attn_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>,
                                  AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "result = accumulator + lhs rhs, in f32";
+  let description = [{ With `tf32`, f32 operands are first rounded to 10 bits of mantissa, with ties away from zero. }];
   let arguments = (ins 2DTensorOf<[F16, BF16, F32]>:$lhs, 2DTensorOf<[F16, BF16, F32]>:$rhs,
-                       2DTensorOf<[F32]>:$accumulator);
+                       2DTensorOf<[F32]>:$accumulator, UnitAttr:$tf32);
   let results = (outs 2DTensorOf<[F32]>:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $accumulator attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)

@@ -1,2 +1,2 @@
 attnc_dialect(Warp)
-attnc_library(AttncWarpDialect Layout.cpp WarpDialect.cpp WarpOps.cpp USES AttncAttnDialect)
+attnc_library(AttncWarpDialect Access.cpp Layout.cpp WarpDialect.cpp WarpOps.cpp USES AttncAttnDialect)

@@ -35,6 +35,44 @@ Layout Layout::accumulator(int64_t rows, int64_t columns, int warpgroups) {
   return {2, {registers, Modes{{4, 1, 2}, {8, 0, 1}}, Modes{{int64_t{kGroupWarps} * warpgroups, 0, 16}}, {}}};
 }
 
+Layout Layout::fragments(int64_t rows, int64_t columns, int64_t warps) {
+  int64_t bands = divideCeilSigned(rows, kMmaDepth);
+  int64_t blocks = divideCeilSigned(columns, kMmaDepth);
+  int64_t down = std::gcd(warps, bands);
+  int64_t across = std::gcd(warps / down, blocks);
+  Modes registers{
+      {2, 1, 1}, {2, 0, 8}, {2, 1, 8}, {blocks / across, 1, kMmaDepth * across}, {bands / down, 0, kMmaDepth * down}};
+  Modes warpModes{{down, 0, kMmaDepth}, {across, 1, kMmaDepth}, {warps / down / across}};
+  return {2, {registers, Modes{{4, 1, 2}, {8, 0, 1}}, warpModes, {}}};
+}
+
+Layout Layout::chunks(int64_t rows, int64_t columns, int64_t length, int64_t across, int64_t warps) {
+  int64_t height = kWarpLanes / across;
+  int64_t width = across * length;
+  int64_t down = std::gcd(warps, rows / height);
+  int64_t span = warps / down * width;
+  Modes registers{{length, 1, 1}, {divideCeilSigned(columns, span), 1, span}, {rows / height / down, 0, height * down}};
+  return {2,
+          {registers, Modes{{across, 1, length}, {height, 0, 1}}, Modes{{down, 0, height}, {warps / down, 1, width}}, {}}};
+}
+
+Layout Layout::getLeftOperand(int64_t depth) const {
+  Layout rows = project({0, Mode::kCopies});
+  Modes registers{{2, 1, 1}, {2, 0, 8}, {depth / 8, 1, 8}};
+  llvm::copy_if(getModes(Level::Register), std::back_inserter(registers),
+                [](Mode mode) { return mode.axis == 0 && mode.stride >= kMmaDepth; });
+  return {2, {registers, getModes(Level::Lane), rows.getModes(Level::Warp), {}}};
+}
+
+Layout Layout::getRightOperand(int64_t depth) const {
+  Layout columns = project({Mode::kCopies, 1});
+  Modes registers{{2, 0, 1}, {2, 0, 8}};
+  llvm::copy_if(getModes(Level::Register), std::back_inserter(registers),
+                [](Mode mode) { return mode.axis == 1 && mode.stride >= 8; });
+  registers.push_back({depth / kMmaDepth, 0, kMmaDepth});
+  return {2, {registers, Modes{{4, 0, 2}, {8, 1, 1}}, columns.getModes(Level::Warp), {}}};
+}
+
 Layout Layout::blocked(ArrayRef<int64_t> shape, int warps, int localAxis) {
   int rank = static_cast<int>(shape.size());
   Coordinate covered(rank, 1);
@@ -68,6 +106,10 @@ bool Layout::isStriped(int64_t width) const {
   return llvm::all_of(getDigitsAlong(0), [&](const Digit &digit) {
     return digit.level == Level::Register || width % (digit.stride * digit.size) == 0;
   });
+}
+
+bool Layout::isWithinWarps(int axis) const {
+  return llvm::none_of(getModes(Level::Warp), [&](Mode mode) { return mode.axis == axis; });
 }
 
 Layout Layout::rowMajor(ArrayRef<int64_t> shape) {

@@ -73,6 +73,13 @@ public:
   /// packed in pairs, are also a left operand.
   static Layout accumulator(int64_t rows, int64_t columns, int warpgroups);
 
+  /// The accumulator of mma.sync, which in each block of 16 x 16 is that of wgmma. Warps share the rows as far as
+  /// that needs no padding, then the columns; the rest hold copies.
+  static Layout fragments(int64_t rows, int64_t columns, int64_t warps);
+
+  /// Each thread holds runs of `length` along a row, and `across` lanes hold neighbouring runs.
+  static Layout chunks(int64_t rows, int64_t columns, int64_t length, int64_t across, int64_t warps);
+
   /// Lanes, then warps, run along the last axes. No warp mode is on `localAxis`.
   static Layout blocked(llvm::ArrayRef<int64_t> shape, int warps, int localAxis = Mode::kCopies);
 
@@ -99,6 +106,9 @@ public:
   /// Whether, in each register of a vector, all threads hold elements of one aligned run of `width`.
   bool isStriped(int64_t width) const;
 
+  /// Whether each warp holds the whole of an axis.
+  bool isWithinWarps(int axis) const;
+
   /// One level's share of a coordinate. The shares of the levels add up.
   Coordinate apply(Level level, int64_t index) const;
 
@@ -117,6 +127,10 @@ public:
   /// This layout with a new axis, which each thread holds whole.
   Layout insertLocalAxis(int axis, int64_t size) const;
 
+  /// For `fragments`: the operands from which mma.sync computes this layout, with no exchange between warps.
+  Layout getLeftOperand(int64_t depth) const;
+  Layout getRightOperand(int64_t depth) const;
+
   bool operator==(const Layout &) const = default;
 
 private:
@@ -130,6 +144,12 @@ llvm::hash_code hash_value(const Layout &layout); // NOLINT(readability-identifi
 /// bytes: address bits 7 and up are folded into the index of the 16-byte chunk.
 template <typename Address> Address swizzle(const Address &address, int64_t rowBytes) {
   return address ^ (((address >> 7) & (rowBytes / 16 - 1)) << 4);
+}
+
+/// A swizzle of 128 bytes for f32 operands of mma.sync, which are read as pairs along 4 neighbouring rows, or one by one
+/// from every second row. Either way the 4 rows differ in the upper two bits of the chunk's index.
+template <typename Address> Address swizzlePairs(const Address &address) {
+  return address ^ (((address >> 7) & 3) << 5) ^ (((address >> 9) & 1) * 48);
 }
 
 } // namespace attnc::warp

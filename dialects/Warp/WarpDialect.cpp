@@ -95,9 +95,11 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, L
 }
 
 LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, ArrayRef<int64_t> shape,
-                                 Type elementType, int64_t swizzle) {
+                                 Type elementType, int64_t swizzle, bool paired) {
   if (!elementType.isIntOrFloat() || llvm::any_of(shape, [](int64_t size) { return size < 1; }))
     return emitError() << "a buffer holds integers or floats, and is not empty";
+  if (paired && swizzle != 128)
+    return emitError() << "a paired buffer has a swizzle of 128 bytes, not " << swizzle;
   if (swizzle == 0)
     return success();
   if (!llvm::is_contained({32, 64, 128}, swizzle))
@@ -145,6 +147,12 @@ bool warp::isAccumulator(Type type) {
   ArrayRef<int64_t> shape = attn::getShape(type);
   auto warpgroups = static_cast<int>(getLayout(type).getSize(Level::Warp) / kGroupWarps);
   return shape.size() == 2 && warpgroups > 0 && getLayout(type) == Layout::accumulator(shape[0], shape[1], warpgroups);
+}
+
+bool warp::isFragments(Type type) {
+  ArrayRef<int64_t> shape = attn::getShape(type);
+  return shape.size() == 2 &&
+         getLayout(type) == Layout::fragments(shape[0], shape[1], getLayout(type).getSize(Level::Warp));
 }
 
 bool warp::isPacked(Type type) {

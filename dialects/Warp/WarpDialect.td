@@ -35,13 +35,17 @@ def Warp_BufferType : TypeDef<Warp_Dialect, "Buffer"> {
   let description = [{
     With a swizzle of 32, 64 or 128, a matrix is stored as swizzled panels whose
     rows have that many bytes. With 0, any shape is stored in row-major order.
+    A `paired` one has the swizzle of `swizzlePairs`, which TMA and wgmma lack.
 
     ```mlir
     !warp.buffer<[128, 128], bf16, swizzle 128>
     ```
   }];
-  let parameters = (ins ArrayRefParameter<"int64_t">:$shape, "::mlir::Type":$elementType, "int64_t":$swizzle);
-  let assemblyFormat = "`<` `[` $shape `]` `,` $elementType `,` `swizzle` $swizzle `>`";
+  let parameters = (ins ArrayRefParameter<"int64_t">:$shape, "::mlir::Type":$elementType, "int64_t":$swizzle,
+                        DefaultValuedParameter<"bool", "false">:$paired);
+  let assemblyFormat = "`<` `[` $shape `]` `,` $elementType `,` `swizzle` $swizzle (`,` `paired` $paired^)? `>`";
+  let builders = [TypeBuilder<(ins "::llvm::ArrayRef<int64_t>":$shape, "::mlir::Type":$elementType, "int64_t":$swizzle),
+                              [{ return $_get($_ctxt, shape, elementType, swizzle, false); }]>];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     int64_t getElementBytes() const;
@@ -54,6 +58,10 @@ def Warp_BufferType : TypeDef<Warp_Dialect, "Buffer"> {
     /// From element offsets, before the swizzle, to coordinates.
     Layout getLayout() const;
     int64_t getByteOffset(::llvm::ArrayRef<int64_t> coordinate) const;
+    /// Where the byte at an offset really is. The swizzle is linear over XOR.
+    template <typename Address> Address swizzle(const Address &offset) const {
+      return getPaired() ? swizzlePairs(offset) : getSwizzle() ? warp::swizzle(offset, getSwizzle()) : offset;
+    }
   }];
 }
 

@@ -59,7 +59,7 @@ static LogicalResult verifyFits(Operation *op, RankedTensorType tensor, BufferTy
 LogicalResult WriteOp::verify() { return verifyFits(*this, getValue().getType(), getBuffer().getType()); }
 
 LogicalResult ReadOp::verify() {
-  if (getTransposed() && (!getBuffer().getType().getSwizzle() || !isAccumulator(getType())))
+  if (getTransposed() && (!getBuffer().getType().getSwizzle() || !(isAccumulator(getType()) || isFragments(getType()))))
     return emitOpError("transposes only from a swizzled buffer to accumulator layout");
   return verifyFits(*this,
                     getTransposed() ? RankedTensorType::get({getType().getDimSize(1), getType().getDimSize(0)},
@@ -77,14 +77,23 @@ LogicalResult SendOp::verify() { return verifyWords(*this); }
 
 LogicalResult ReceiveOp::verify() { return verifyWords(*this); }
 
+template <typename Op> static LogicalResult verifyOrigin(Op op) {
+  unsigned rank = op.getArray().getType().getRank();
+  if (op.getOrigin().size() != rank || op.getRowAxis() + 1 >= rank)
+    return op.emitOpError("expects one coordinate for each axis, and a row axis before the last");
+  return success();
+}
+
 template <typename Op> static LogicalResult verifyCopy(Op op, BufferType buffer) {
   attn::ArrayType array = op.getArray().getType();
-  if (op.getOrigin().size() != array.getRank() || op.getRowAxis() + 1 >= array.getRank())
-    return op.emitOpError("expects one coordinate for each axis, and a row axis before the last");
+  if (failed(verifyOrigin(op)))
+    return failure();
   if (array.getRank() > 5)
     return op.emitOpError("needs a tensor map of more than 5 axes");
-  bool isRow = std::is_same_v<Op, CopyInOp> && buffer.getShape().size() == 2 && buffer.getShape()[0] == 1 &&
+  bool isRow = llvm::is_one_of<Op, CopyInOp, FetchOp>::value && buffer.getShape().size() == 2 && buffer.getShape()[0] == 1 &&
                buffer.getBytes() >= 128;
+  if (buffer.getPaired() && !std::is_same_v<Op, FetchOp>)
+    return op.emitOpError("cannot use a paired buffer, whose swizzle TMA lacks");
   if ((!buffer.getSwizzle() && !isRow) || buffer.getElementType() != attn::getLoadedType(array))
     return op.emitOpError() << "expects a swizzled buffer of " << array.getElementType() << ", but got " << buffer;
   return success();
@@ -113,9 +122,28 @@ LogicalResult CopyOutOp::verify() {
   return verifyCopy(*this, getStaging().getType());
 }
 
+LogicalResult FetchOp::verify() {
+  BufferType buffer = getBuffer().getType();
+  if (buffer.getSwizzle() && buffer.getShape()[0] % kMmaDepth != 0)
+    return emitOpError() << "expects a multiple of 16 rows, but got " << buffer;
+  return verifyCopy(*this, buffer);
+}
+
+LogicalResult PutOp::verify() {
+  Type element = getValue().getType().getElementType();
+  if (!isFragments(getValue().getType()) || element != getArray().getType().getElementType())
+    return emitOpError("expects a value of the array's type, in the accumulator layout of mma.sync");
+  if (!element.isF32() && (getAdd() || !isShortFloat(element)))
+    return emitOpError("stores floats, and adds only f32");
+  return verifyOrigin(*this);
+}
+
 LogicalResult MmaOp::verify() {
-  if (!isAccumulator(getType()) || !getType().getElementType().isF32())
+  auto isInLayout = getByWarp() ? isFragments : isAccumulator;
+  if (!isInLayout(getType()) || !getType().getElementType().isF32())
     return emitOpError("expects an f32 result in accumulator layout");
+  if (getByWarp() && getAsync())
+    return emitOpError("cannot be async, as mma.sync is not");
   if (getAccumulator() && getAccumulator().getType() != getType())
     return emitOpError("expects the accumulator to have the result's type");
   if (getDepth() % kMmaDepth != 0)
@@ -128,16 +156,17 @@ LogicalResult MmaOp::verify() {
     if (transposed)
       std::swap(rows, columns);
     if (!buffer.getSwizzle() || !covers(buffer.getShape(), {rows, columns}) || buffer.getElementType() != element ||
-        !isa<Float16Type, BFloat16Type>(element))
-      return emitOpError() << "reads " << rows << " x " << columns << " swizzled 16-bit floats from " << buffer;
+        !(isShortFloat(element) || (getByWarp() && element.isF32())) || (buffer.getPaired() && !getByWarp()))
+      return emitOpError() << "reads " << rows << " x " << columns << " swizzled " << (getByWarp() ? "" : "16-bit ")
+                           << "floats from " << buffer;
     return success();
   };
   if (failed(verifyBuffer(getRhs().getType(), getTransposeRhs(), depth, layout.getExtent(1))))
     return failure();
   if (auto buffer = dyn_cast<BufferType>(getLhs().getType()))
     return verifyBuffer(buffer, getTransposeLhs(), layout.getExtent(0), depth);
-  if (getTransposeLhs() || !isAccumulator(getLhs().getType()) || getElementTypeOrSelf(getLhs()) != element ||
-      getLayout(getLhs()).getExtent(0) != layout.getExtent(0) || getLayout(getLhs()).getExtent(1) != depth)
+  if (getTransposeLhs() || getElementTypeOrSelf(getLhs()) != element ||
+      getLayout(getLhs()) != layout.getLeftOperand(depth))
     return emitOpError() << "expects a left operand of " << layout.getExtent(0) << " x " << depth << ' ' << element
                          << " in accumulator layout, not transposed";
   return success();

@@ -8,8 +8,7 @@
 
 namespace attnc::warp {
 
-/// The shared memory that one block can have on sm_90a.
-constexpr int64_t kSharedBytes = int64_t{227} << 10;
+constexpr int64_t kBlockRegisters = 65536;
 constexpr int64_t kBarrierBytes = 8;
 /// At the end of the shared memory of a stage that has a `warp.copy_in`, for the copies that TMA cannot make.
 constexpr int64_t kMailboxBytes = 96;
@@ -23,8 +22,9 @@ inline const Layout &getLayout(Value value) { return getLayout(value.getType());
 
 RankedTensorType withLayout(Type tensor, const Layout &layout);
 
-/// Whether a matrix is in the accumulator layout of its warps.
+/// Whether a matrix is in its warps' accumulator layout for wgmma, or in that for mma.sync.
 bool isAccumulator(Type type);
+bool isFragments(Type type);
 
 inline bool isShortFloat(Type element) { return element.isF16() || element.isBF16(); }
 

@@ -19,10 +19,11 @@ def Warp_Tensor : ConfinedType<AnyStaticShapeTensor, [CPred<"::attnc::warp::hasL
 //===----------------------------------------------------------------------===//
 
 def Warp_StageOp : Warp_Op<"stage", [SingleBlock, NoTerminator, NoRegionArguments]> {
-  let summary = "One launch: a persistent block on each multiprocessor";
+  let summary = "One launch";
   let description = [{
     The body declares shared memory and holds the roles. `items` is a host
-    expression for the number of work items; no more blocks than that start.
+    expression for the number of work items; a persistent block on each
+    multiprocessor takes them in turn. Under a `warp_mma` schedule, each has a block.
   }];
   let arguments = (ins AnyAttr:$items, Attn_ScheduleAttr:$schedule, OptionalAttr<I64Attr>:$shared_bytes);
   let regions = (region SizedRegion<1>:$region);
@@ -285,22 +286,64 @@ def Warp_CopyOutOp : Warp_Op<"copy_out", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def Warp_FetchOp : Warp_Op<"fetch", [AttrSizedOperandSegments]> {
+  let summary = "Starts a copy of a box into a buffer, by cp.async in all of a role's threads";
+  let description = [{
+    The box has the buffer's shape, and is otherwise as for `warp.copy_in`. If
+    `wanted` is false nothing is copied, but the op still counts for `warp.land`.
+    An array whose rows are not contiguous and aligned is copied at once.
+
+    ```mlir
+    warp.fetch %k[%h, %start, %zero] rows 1 to %buffer if %more : <["H", "N", 64], f16>, <[64, 64], f16, swizzle 128>
+    ```
+  }];
+  let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
+                       Warp_BufferType:$buffer, Optional<I1>:$wanted);
+  let assemblyFormat = [{
+    $array `[` $origin `]` `rows` $row_axis (`below` $limit^)? `to` $buffer (`if` $wanted^)? attr-dict
+    `:` type($array) `,` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def Warp_LandOp : Warp_Op<"land"> {
+  let summary = "Waits until a thread's part of all but the last `pending` fetches has arrived";
+  let description = [{ The other threads' parts may be read after the next `warp.sync`. }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+def Warp_PutOp : Warp_Op<"put", [AttrSizedOperandSegments]> {
+  let summary = "Stores the accumulator of mma.sync to a box, straight from its registers";
+  let description = [{ The box, `add` and `transposed` are as for `warp.copy_out`. }];
+  let arguments = (ins Warp_Tensor:$value, Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit,
+                       I64Attr:$row_axis, UnitAttr:$add, UnitAttr:$transposed);
+  let assemblyFormat = [{
+    $value `,` $array `[` $origin `]` `rows` $row_axis (`below` $limit^)? attr-dict `:` type($value) `,` type($array)
+  }];
+  let hasVerifier = 1;
+}
+
 //===----------------------------------------------------------------------===//
 // Computation
 //===----------------------------------------------------------------------===//
 
 def Warp_MmaOp : Warp_Op<"mma"> {
-  let summary = "result = accumulator + lhs rhs, by wgmma, summed over `depth`";
+  let summary = "result = accumulator + lhs rhs, by wgmma or `by_warp` by mma.sync, summed over `depth`";
   let description = [{
     `lhs` is in registers or in a buffer, and `rhs` in a buffer. A buffer may hold
     its operand transposed. Without an accumulator the sum starts from zero.
 
     An `async` op only starts the work. Until a `warp.retire` covers it, its
     buffers are in use, and its result may only be another one's accumulator.
+
+    Only a `by_warp` op takes f32, and it is never `async`. It adds three TF32
+    products, or one with `tf32`.
   }];
   let arguments = (ins AnyTypeOf<[Warp_Tensor, Warp_BufferType]>:$lhs, Warp_BufferType:$rhs,
                        Optional<Warp_Tensor>:$accumulator, ConfinedAttr<I64Attr, [IntPositive]>:$depth,
-                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs, UnitAttr:$async);
+                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs, UnitAttr:$async, UnitAttr:$by_warp,
+                       UnitAttr:$tf32);
   let results = (outs Warp_Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs (`plus` $accumulator^ `:` type($accumulator))? `depth` $depth attr-dict

@@ -150,6 +150,10 @@ void attncKernelDestroy(AttncKernel *kernel) { delete kernel; }
 
 const char *attncKernelSignature(const AttncKernel *kernel) { return kernel->json.c_str(); }
 
+const char *attncTargetName(size_t index) {
+  return index < getTargets().size() ? getTargets()[index].name.data() : nullptr;
+}
+
 AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char *schedule, const char *emit,
                                AttncOutput **output) {
   return guarded([&] {

@@ -63,11 +63,14 @@ ATTNC_API void attncKernelDestroy(AttncKernel *kernel);
  *    "constants": [the keywords that were consumed at compile time]} */
 ATTNC_API const char *attncKernelSignature(const AttncKernel *kernel);
 
+/* The targets, from index 0 on; null past the last. */
+ATTNC_API const char *attncTargetName(size_t index);
+
 typedef struct AttncOutput AttncOutput;
 
 /* Null strings choose the defaults: "sm_90a", the planner's schedule, "ptx".
- * `schedule` pins fields, as in "stages=3,pingpong=0". `emit` is "attn",
- * "warp", "llvm", "ptx" or "cubin". */
+ * attncDeviceArch gives the `arch` of a GPU. `schedule` pins fields, as in
+ * "stages=3,pingpong=0". `emit` is "attn", "warp", "llvm", "ptx" or "cubin". */
 ATTNC_API AttncStatus attncKernelCompile(AttncKernel *kernel, const char *arch, const char *schedule, const char *emit,
                                          AttncOutput **output);
 

@@ -1,4 +1,4 @@
-add_library(AttncRuntimeCore STATIC Cuda.cpp Expression.cpp Launch.cpp Manifest.cpp Module.cpp Signature.cpp
+add_library(AttncRuntimeCore STATIC Arch.cpp Cuda.cpp Expression.cpp Launch.cpp Manifest.cpp Module.cpp Signature.cpp
             TensorMap.cpp)
 target_include_directories(AttncRuntimeCore PUBLIC .)
 target_include_directories(AttncRuntimeCore SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})

@@ -97,7 +97,8 @@ void Launch::enqueue(void *const *addresses, std::span<char> workspace, CUstream
       fill(values[index], entry.slots[index], stage.integers[index]);
       pointers.push_back(&values[index]);
     }
-    ATTNC_CUDA(cuLaunchKernel, loaded.functions[stage.entry], std::min<int64_t>(stage.items, loaded.multiprocessors), 1,
+    int64_t blocks = entry.persistent ? std::min<int64_t>(stage.items, loaded.multiprocessors) : stage.items;
+    ATTNC_CUDA(cuLaunchKernel, loaded.functions[stage.entry], blocks, 1,
                1, entry.threads, 1, 1, entry.sharedBytes, stream, pointers.data(), nullptr);
   }
 }

@@ -39,6 +39,8 @@ struct Entry {
   uint32_t threads;
   uint32_t sharedBytes;
   Expression items;
+  /// At most one block starts on each multiprocessor, and takes items in turn. Otherwise each item has a block.
+  bool persistent;
   std::vector<Slot> slots;
 };
 

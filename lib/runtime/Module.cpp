@@ -2,6 +2,7 @@
 
 #include "Module.h"
 
+#include "Arch.h"
 #include "Error.h"
 
 #include <array>
@@ -30,11 +31,7 @@ const Module::Loaded &Module::load(int device, const DeviceScope &scope) const {
   if (auto found = devices.find(device); found != devices.end())
     return found->second;
 
-  std::string arch = "sm_" + std::to_string(scope.getAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) +
-                     std::to_string(scope.getAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
-  if (manifest.arch != arch + "a")
-    fail(ATTNC_ERROR_DEVICE, "the kernel was compiled for ", manifest.arch, ", but device ", device, " is ", arch);
-
+  checkDevice(manifest, device, scope);
   Loaded loaded{.multiprocessors = scope.getAttribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
   std::array<char, 2048> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
@@ -43,6 +40,9 @@ const Module::Loaded &Module::load(int device, const DeviceScope &scope) const {
                                                             options.data(), values.data());
   if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_INVALID_IMAGE)
     fail(ATTNC_ERROR_ARTIFACT, "the driver rejects the artifact's code: ", log.data());
+  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
+    fail(ATTNC_ERROR_DEVICE, "the cubin is for ", manifest.arch, ", which device ", device,
+         " cannot run; without the cubin, the driver assembles the PTX");
   checkCuda(result, "cuModuleLoadDataEx");
   try {
     for (const Entry &entry : manifest.entries) {

@@ -1,5 +1,6 @@
 //===- RuntimeApi.cpp - The runtime's C API -------------------------------===//
 
+#include "Arch.h"
 #include "Error.h"
 #include "Launch.h"
 
@@ -32,6 +33,10 @@ std::string &attnc::runtime::lastError() {
 }
 
 const char *attncLastError() { return lastError().c_str(); }
+
+AttncStatus attncDeviceArch(int device, const char **arch) {
+  return guarded([&] { *arch = chooseArch(device); });
+}
 
 AttncStatus attncModuleLoad(const char *ptx, size_t ptxSize, const void *cubin, size_t cubinSize,
                             AttncModule **module) {

@@ -53,6 +53,10 @@ typedef struct AttncArgument {
   } value;
 } AttncArgument;
 
+/* The target to compile for, for a CUDA device: a static string such as "sm_80".
+ * The environment variable ATTNC_ARCH overrides it. */
+ATTNC_API AttncStatus attncDeviceArch(int device, const char **arch);
+
 typedef struct AttncModule AttncModule;
 
 /* Reads an artifact. This needs no GPU: the code reaches a device on its first

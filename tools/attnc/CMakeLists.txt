@@ -1,5 +1,5 @@
-add_executable(attnc-cli Cache.cpp Call.cpp Compile.cpp Gpu.cpp Inspect.cpp Main.cpp Run.cpp ShowMask.cpp
-               Tensor.cpp TensorFiles.cpp TileMap.cpp)
+add_executable(attnc-cli Cache.cpp Call.cpp Check.cpp Compile.cpp Gpu.cpp Inspect.cpp Main.cpp Run.cpp ShowMask.cpp
+               Support.cpp Tensor.cpp TensorFiles.cpp TileMap.cpp)
 set_target_properties(attnc-cli PROPERTIES OUTPUT_NAME attnc BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/..)
 attnc_archives(support LLVMSupport)
 target_link_libraries(attnc-cli PRIVATE attnc AttncCache AttncRuntimeCore CLI11::CLI11 ${support} ${ZLIB_ARCHIVE}

@@ -83,7 +83,7 @@ runtime::Integers findSizes(const Call &call, const Options &options, Call::Purp
   for (const std::string &name : names)
     if (sizes.try_emplace(name, 1).second)
       missing += " --size " + name + "=...";
-  if (!missing.empty() && (purpose == Call::Purpose::Run || (options.sizes.empty() && call.tensors.empty())))
+  if (!missing.empty() && (purpose != Call::Purpose::Mask || (options.sizes.empty() && call.tensors.empty())))
     refuse("some sizes are not known; add", missing);
   return sizes;
 }
@@ -95,7 +95,8 @@ Call::Call(const AttncKernel *kernel, const Options &options, Purpose purpose)
   runtime::Integers sizes = findSizes(*this, options, purpose);
   std::mt19937_64 engine(options.seed);
   for (const runtime::Parameter &parameter : signature.parameters) {
-    if (purpose == Purpose::Mask && parameter.name == "scale" && !parameter.isTensor)
+    bool changesNothing = purpose == Purpose::Check ? parameter.type.isFloat() : purpose == Purpose::Mask && parameter.name == "scale";
+    if (changesNothing && !parameter.isTensor)
       scalars.try_emplace(parameter.name, parseNumber("", "1"));
     if (!parameter.isTensor && !parameter.fallback && !scalars.contains(parameter.name))
       refuse("argument '", parameter.name, "' is missing; add --arg ", parameter.name, "=...");
@@ -105,6 +106,10 @@ Call::Call(const AttncKernel *kernel, const Options &options, Purpose purpose)
     shape.reserve(parameter.shape.size());
     for (const runtime::Dimension &dimension : parameter.shape)
       shape.push_back(dimension.extent.evaluate(sizes));
+    if (purpose == Purpose::Check) {
+      tensors.try_emplace(parameter.name, parameter.type).first->second.shape = shape;
+      continue;
+    }
     Tensor &tensor = tensors.try_emplace(parameter.name, parameter.type, shape).first->second;
     if (purpose == Purpose::Mask && !parameter.written && !parameter.type.isFloat())
       refuse("the tensor '", parameter.name, "' is missing; add --arg ", parameter.name, "=FILE.npy");
@@ -115,7 +120,8 @@ Call::Call(const AttncKernel *kernel, const Options &options, Purpose purpose)
       std::cerr << "attnc: note: '" << options.inputs << "' has no '" << parameter.name
                 << "', so it is drawn at random\n";
   }
-  signature.bind(Arguments(*this).list, kDLCPU);
+  if (purpose != Purpose::Check)
+    signature.bind(Arguments(*this).list, kDLCPU);
 }
 
 Tensors Call::getResults() const {

@@ -11,18 +11,22 @@
 #include "lib/runtime/Error.h"
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace attnc::cli {
 
 struct Options {
+  std::string getArch() const { return arch.value_or("sm_90a"); }
+
   std::string file, kernel, schedule, mask;
-  std::string arch = "sm_90a";
+  std::optional<std::string> arch;
   std::string emit = "ptx";
   std::string device = "gpu";
   std::string output, inputs;
   /// Each is NAME=VALUE.
   std::vector<std::string> defines, sizes, arguments;
+  std::vector<std::string> targets;
   std::vector<int64_t> at;
   uint64_t seed = 0;
   int repeats = 20;
@@ -35,6 +39,7 @@ void run(const Options &options);
 void bench(const Options &options);
 void showMask(const Options &options);
 void inspect(const Options &options);
+void support(const Options &options);
 void listCache();
 void clearCache();
 
@@ -45,6 +50,10 @@ inline void require(AttncStatus status) {
   if (status != ATTNC_OK)
     throw runtime::Error(status, attncLastError());
 }
+
+std::vector<std::string> listTargets();
+
+Owned<AttncKernel> createKernel(std::string_view source, const Options &options);
 
 /// `appended` is source to read after the file's.
 Owned<AttncKernel> loadKernel(const Options &options, const std::string &appended = "");

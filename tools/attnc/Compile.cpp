@@ -1,4 +1,4 @@
-//===- Compile.cpp - attnc compile and attnc check ------------------------===//
+//===- Compile.cpp - attnc compile ----------------------------------------===//
 
 #include "tools/attnc/Commands.h"
 #include "tools/attnc/Tensor.h"
@@ -12,12 +12,9 @@
 using namespace attnc;
 using namespace attnc::cli;
 
-Owned<AttncKernel> cli::loadKernel(const Options &options, const std::string &appended) {
-  if (llvm::sys::fs::equivalent(options.file, options.output))
-    runtime::fail(ATTNC_ERROR_ARGUMENT, "the output would overwrite the source, '", options.file, "'");
+Owned<AttncKernel> cli::createKernel(std::string_view source, const Options &options) {
   AttncProgram *parsed = nullptr;
-  std::string text = readFile(options.file) + appended;
-  require(attncProgramCreate(text.data(), text.size(), options.file.c_str(), &parsed));
+  require(attncProgramCreate(source.data(), source.size(), options.file.c_str(), &parsed));
   Owned<AttncProgram> program(parsed, attncProgramDestroy);
 
   std::vector<std::string> defines = options.defines;
@@ -33,9 +30,15 @@ Owned<AttncKernel> cli::loadKernel(const Options &options, const std::string &ap
   return {kernel, attncKernelDestroy};
 }
 
+Owned<AttncKernel> cli::loadKernel(const Options &options, const std::string &appended) {
+  if (llvm::sys::fs::equivalent(options.file, options.output))
+    runtime::fail(ATTNC_ERROR_ARGUMENT, "the output would overwrite the source, '", options.file, "'");
+  return createKernel(readFile(options.file) + appended, options);
+}
+
 std::string cli::compileKernel(AttncKernel *kernel, const Options &options) {
   AttncOutput *compiled = nullptr;
-  require(attncKernelCompile(kernel, options.arch.c_str(), options.schedule.c_str(), options.emit.c_str(), &compiled));
+  require(attncKernelCompile(kernel, options.getArch().c_str(), options.schedule.c_str(), options.emit.c_str(), &compiled));
   Owned<AttncOutput> output(compiled, attncOutputDestroy);
   if (options.explain)
     std::cerr << attncOutputExplanation(compiled);
@@ -52,9 +55,4 @@ void cli::writeFile(const std::string &path, std::string_view contents) {
 
 void cli::compile(const Options &options) {
   writeFile(options.output.empty() ? "-" : options.output, compileKernel(loadKernel(options).get(), options));
-}
-
-void cli::check(const Options &options) {
-  compileKernel(loadKernel(options).get(), options);
-  std::cout << options.file << " can be built for " << options.arch << '\n';
 }

@@ -24,17 +24,21 @@ CLI::App *addSourceCommand(CLI::App &app, Options &options, const char *name, co
   CLI::App *command = app.add_subcommand(name, help)->callback([&options, action] { action(options); });
   command->add_option("file", options.file, "The .attn file")->required();
   command->add_option("--kernel", options.kernel, "The kernel, if the file has several");
-  command->add_option("--arch", options.arch, "The target")->capture_default_str();
+  command->add_option("--arch", options.arch, "The target; by default the GPU's if the kernel is to run, else sm_90a");
   addPairs(command, "-D,--define", options.defines, "Set a constexpr, or leave out an optional tensor with None");
   command->add_option("--schedule", options.schedule, "Pin fields of the schedule, as in stages=3,pingpong=0");
   command->add_flag("--explain", options.explain, "Say what the compiler decided, and why");
   return command;
 }
 
-CLI::App *addInputs(CLI::App *command, Options &options) {
-  addPairs(command, "-s,--size", options.sizes, "A run-time size, for the tensors that are drawn at random");
+void addShapes(CLI::App *command, Options &options) {
+  addPairs(command, "-s,--size", options.sizes, "A run-time size, for the tensors that are not given");
   addPairs(command, "-a,--arg", options.arguments, "An argument: a number, or a .npy file");
   command->add_option("--inputs", options.inputs, "A .safetensors file with tensors by name");
+}
+
+CLI::App *addInputs(CLI::App *command, Options &options) {
+  addShapes(command, options);
   command->add_option("--seed", options.seed, "Of the random tensors")->capture_default_str();
   return command;
 }
@@ -46,7 +50,13 @@ void addCommands(CLI::App &app, Options &options) {
       ->capture_default_str();
   compiling->add_option("-o,--output", options.output, "The file to write; the default is the standard output");
 
-  addSourceCommand(app, options, "check", "Tell whether a kernel can be built for the target", check);
+  addShapes(addSourceCommand(app, options, "check", "Tell whether a kernel can be built for the target, and run on given shapes", check), options);
+
+  app.add_subcommand("support", "Print which types, head dims and features the library has on each target")
+      ->callback([&] { support(options); })
+      ->add_option("--arch", options.targets, "The targets; the default is all")
+      ->delimiter(',')
+      ->check(CLI::IsMember(listTargets()));
 
   CLI::App *running =
       addInputs(addSourceCommand(app, options, "run", "Run a kernel on files or random tensors", run), options);

@@ -26,6 +26,13 @@ std::string requireGpu() {
   }
 }
 
+std::string compileForGpu(AttncKernel *kernel, Options options) {
+  const char *native = nullptr;
+  require(attncDeviceArch(0, &native));
+  options.arch = options.arch.value_or(native);
+  return compileKernel(kernel, options);
+}
+
 double findLargestFinite(const Tensor &tensor) {
   double largest = 0;
   for (size_t index = 0; index < tensor.size(); ++index)
@@ -71,7 +78,7 @@ void cli::run(const Options &options) {
                   " results, so write them to a .safetensors file");
   std::optional<Call> reference = options.verify ? std::optional(call) : std::nullopt;
   if (options.device == "gpu")
-    GpuCall(call, compileKernel(kernel.get(), options)).run();
+    GpuCall(call, compileForGpu(kernel.get(), options)).run();
   else
     evaluate(kernel.get(), call, ATTNC_EVALUATE_SOURCE);
 
@@ -100,7 +107,7 @@ void cli::bench(const Options &options) {
   for (const auto &[name, tensor] : call.tensors)
     bytes += static_cast<double>(tensor.bytes.size());
 
-  double seconds = GpuCall(call, compileKernel(kernel.get(), options)).measureSeconds(options.repeats);
+  double seconds = GpuCall(call, compileForGpu(kernel.get(), options)).measureSeconds(options.repeats);
   std::cout << llvm::formatv("{0} on {1}: {2:F1} us, {3:F0} GB/s", call.signature.kernel, device, seconds * 1e6,
                              bytes / seconds / 1e9)
                    .str();

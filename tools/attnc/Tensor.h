@@ -13,6 +13,8 @@ namespace attnc::cli {
 struct Tensor {
   /// All zeros.
   Tensor(runtime::ElementType type, std::vector<int64_t> shape);
+  /// With no elements yet.
+  explicit Tensor(runtime::ElementType type) : type(type) {}
 
   size_t size() const { return bytes.size() / type.getBytes(); }
   double get(size_t index) const;

@@ -1,4 +1,4 @@
-//===- AttnToWarp.cpp - A grid as a persistent stage of two roles ---------===//
+//===- AttnToWarp.cpp - A grid as a stage ---------------------------------===//
 //
 //   attn.grid {             warp.role "consumer" { while (point = receive) {
 //     for {                     for { await; mma; release }; store } }
@@ -7,7 +7,8 @@
 //     store
 //   }
 //
-// The producer is a copy of the scalar code that places the staged loads.
+// The producer is a copy of the scalar code that places the staged loads. Under
+// `warp_mma` there is none: one role runs one point, and fetches its own loads.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +19,7 @@
 #include "compiler/Conversion/AttnToWarp/Consumer.h"
 #include "compiler/Conversion/AttnToWarp/WorkOrder.h"
 #include "compiler/Conversion/Passes.h"
+#include "dialects/Attn/Target.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -54,13 +56,14 @@ LogicalResult isolate(attn::GridOp grid) {
   return success();
 }
 
-LogicalResult checkSupported(attn::GridOp grid) {
+LogicalResult checkSupported(attn::GridOp grid, attn::ScheduleAttr schedule) {
+  if (!schedule.getWarpMma() && (!getTarget(grid).hasWgmma || attn::hasF32Dot(grid)))
+    return emitError(grid.getLoc(), "the schedule needs warp_mma=1, because ")
+           << (attn::hasF32Dot(grid) ? "a dot takes f32" : getTarget(grid).name.str() + " has no wgmma");
   if (grid.getExtents().empty() || !llvm::all_of(grid.getExtents(), getHostExpression))
     return emitError(grid.getLoc(), "on the GPU, the outermost al.grid needs extents that come from sizes and integer "
                                     "arguments; put a second al.grid inside it for bounds that are loaded");
   WalkResult result = grid.walk([](Operation *op) -> WalkResult {
-    if (auto dot = dyn_cast<attn::DotOp>(op); dot && getElementTypeOrSelf(dot.getLhs()).isF32())
-      return emitError(op->getLoc(), "on the GPU, al.dot takes al.f16 or al.bf16; convert the operands with .to(...)");
     if (isa<attn::ScanOp, attn::BiasOp, attn::ScoreOp, attn::PullbackOp>(op) ||
         attn::getUpdate(op) == attn::Update::AddDeterministic)
       return op->emitOpError("must be lowered before the grid is mapped to warps");
@@ -94,9 +97,17 @@ public:
     markAgreed(grid);
     auto stage = StageOp::create(builder, order.getItems(), schedule, IntegerAttr());
     builder.createBlock(&stage.getRegion());
-    messages = createRing(kMessageStages, builder.getType<BufferType>(ArrayRef{std::ssize(words)}, words[0], 0));
+    if (!schedule.getWarpMma())
+      messages = createRing(kMessageStages, builder.getType<BufferType>(ArrayRef{std::ssize(words)}, words[0], 0));
     for (auto [staged, stages] : llvm::zip(loads, countStages()))
       rings.push_back(createRing(stages, chooseBuffer(staged.load, schedule)));
+    mapConsumer(schedule.getWarpMma() ? buildWorker() : buildBoth(), schedule, loads, rings);
+    return stage;
+  }
+
+private:
+  /// Gives the consumer.
+  RoleOp buildBoth() {
     // The producer's warpgroup gives up the registers that the consumers take. One warpgroup has the most there can be.
     int64_t moved = schedule.getLean() ? 8 : 0;
     std::array<std::array<int64_t, 2>, 3> shares = {{{0, 0}, {232 + moved, 40 - 2 * moved}, {160, 32}}};
@@ -109,11 +120,23 @@ public:
     buildProducer();
     builder.createBlock(&consumer.getRegion());
     buildConsumer();
-    mapConsumer(consumer, schedule, loads, rings);
-    return stage;
+    return consumer;
   }
 
-private:
+  RoleOp buildWorker() {
+    auto role = RoleOp::create(builder, "worker", 0, int64_t{kGroupWarps} * schedule.getWarpgroups(), false, nullptr);
+    builder.createBlock(&role.getRegion());
+    Value item = NextItemOp::create(builder, builder.getI64Type(), Value());
+    inlineBody(order.decode(builder, builder.getLoc(), integer(item).to(32)));
+    return role;
+  }
+
+  void inlineBody(ValueRange point) {
+    for (auto [index, word] : llvm::zip(grid.getBody()->getArguments(), point))
+      index.replaceAllUsesWith(toIndex(word));
+    builder.getBlock()->getOperations().splice(builder.getBlock()->end(), grid.getBody()->getOperations());
+  }
+
   Int integer(Value value) { return {builder, builder.getLoc(), value}; }
   Value createRing(int64_t stages, BufferType buffer) {
     return RingOp::create(builder, builder.getType<RingType>(stages, buffer));
@@ -123,10 +146,12 @@ private:
   SmallVector<int64_t> countStages() {
     SmallVector<int64_t> counts(loads.size(), schedule.getOuter());
     int shallow = schedule.getShallow();
+    // A second buffer for a vector is cheaper than the barrier that it saves.
+    int vectors = std::max(schedule.getStages(), schedule.getWarpMma() ? 2 : 1);
     for (bool forDots : {false, true})
       for (auto [staged, count] : llvm::zip(llvm::reverse(loads), llvm::reverse(counts)))
         if (staged.load->getParentOfType<scf::ForOp>() && feedsDot(staged.load) == forDots)
-          count = schedule.getStages() - (staged.box.rows && shallow-- > 0 ? 1 : 0);
+          count = staged.box.rows ? schedule.getStages() - (shallow-- > 0 ? 1 : 0) : vectors;
     return counts;
   }
 
@@ -199,9 +224,7 @@ private:
 
     Block *body =
         builder.createBlock(&loop.getAfter(), {}, words, SmallVector<Location>(words.size(), builder.getLoc()));
-    for (auto [index, word] : llvm::zip(grid.getBody()->getArguments(), body->getArguments()))
-      index.replaceAllUsesWith(toIndex(word));
-    body->getOperations().splice(body->end(), grid.getBody()->getOperations());
+    inlineBody(body->getArguments());
     scf::YieldOp::create(builder);
   }
 
@@ -236,7 +259,7 @@ struct AttnToWarpPass : attnc::impl::AttnToWarpPassBase<AttnToWarpPass> {
 FailureOr<StageOp> attnc::mapGrid(attn::GridOp grid, attn::ScheduleAttr schedule) {
   auto copy = cast<attn::GridOp>(OpBuilder(grid).clone(*grid));
   llvm::scope_exit eraseCopy([&] { copy.erase(); });
-  if (failed(isolate(copy)) || failed(checkSupported(copy)))
+  if (failed(isolate(copy)) || failed(checkSupported(copy, schedule)))
     return failure();
   return StageBuilder(copy, schedule).run();
 }

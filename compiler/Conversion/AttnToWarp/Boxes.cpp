@@ -1,4 +1,4 @@
-//===- Boxes.cpp - The loads and stores that TMA can do -------------------===//
+//===- Boxes.cpp - The loads and stores of whole boxes --------------------===//
 
 #include "compiler/Conversion/AttnToWarp/Boxes.h"
 
@@ -6,6 +6,7 @@
 #include "compiler/Analysis/HostExpression.h"
 #include "compiler/Analysis/Signature.h"
 #include "compiler/Analysis/Slice.h"
+#include "dialects/Attn/Target.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -13,7 +14,7 @@ using namespace attnc;
 using warp::kMmaDepth;
 
 namespace {
-/// TMA needs 16-byte alignment.
+/// TMA and cp.async need 16-byte alignment.
 constexpr int64_t kAlignedBytes = 16;
 /// A smaller matrix that feeds no dot is gathered.
 constexpr int64_t kMinStreamedElements = 2048;
@@ -79,7 +80,7 @@ std::variant<Box, StringRef> matchBox(attn::ArrayType array, OperandRange subscr
     return "its rows may not be contiguous and aligned to 16 bytes";
   if (!endsWithArray(columns, array, last) ||
       (needsZeros && (!padsOutside(columns, array, last) || !padsOutside(rows, array, tiled[0]))))
-    return "it ends inside the array, where TMA cannot clip it";
+    return "it ends inside the array, where a copy cannot clip it";
   return Box{rows, columns, tiled[0], limited, subscripts};
 }
 
@@ -183,19 +184,19 @@ SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream) {
       staged.push_back({load, *box});
     else
       explain(load.getLoc(), (feedsDot(load) ? "this operand of a dot" : "this matrix") +
-                                 Twine(" is not loaded by TMA, because ") + std::get<StringRef>(match));
+                                 Twine(getTarget(grid).hasWgmma && !attn::hasF32Dot(grid) ? " is not loaded by TMA, because " : " is not loaded by cp.async, because ") + std::get<StringRef>(match));
   });
   return staged;
 }
 
-std::optional<Box> attnc::matchAsyncStore(attn::StoreOp store, Operation *root) {
+std::optional<Box> attnc::matchBoxStore(attn::StoreOp store, Operation *root) {
   std::variant<Box, StringRef> match = matchBox(store.getArray().getType(), store.getSubscripts(), /*needsZeros=*/true);
   Type element = store.getArray().getType().getElementType();
   bool adds = store.getUpdate() == attn::Update::Add;
   auto conflicts = [&](Operation *user) {
     return user != store && root->isAncestor(user) && !(adds && attn::getUpdate(user) == attn::Update::Add);
   };
-  if (!(adds ? element.isF32() : warp::isShortFloat(element)) || !std::holds_alternative<Box>(match) ||
+  if (!isa<FloatType>(element) || !std::holds_alternative<Box>(match) ||
       llvm::any_of(store.getArray().getUsers(), conflicts))
     return std::nullopt;
   for (auto loop = store->getParentOfType<scf::ForOp>(); loop && !adds; loop = loop->getParentOfType<scf::ForOp>())

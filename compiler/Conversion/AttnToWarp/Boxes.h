@@ -1,4 +1,4 @@
-//===- Boxes.h - The loads and stores that TMA can do -----------*- C++ -*-===//
+//===- Boxes.h - The loads and stores of whole boxes ------------*- C++ -*-===//
 
 #ifndef ATTNC_COMPILER_CONVERSION_ATTNTOWARP_BOXES_H
 #define ATTNC_COMPILER_CONVERSION_ATTNTOWARP_BOXES_H
@@ -21,7 +21,7 @@ struct Box {
   Value getLimit() { return limited ? rows.getLimit() : Value(); }
 };
 
-/// A load that the producer copies into a ring.
+/// A load that is copied into a ring.
 struct StagedLoad {
   attn::LoadOp load;
   Box box;
@@ -34,8 +34,8 @@ bool feedsDot(Value value);
 /// again, as far as a producer thread can work out their boxes.
 SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid, bool stream);
 
-/// The box of a store, if TMA can write it and nothing else in the grid needs to be ordered with it.
-std::optional<Box> matchAsyncStore(attn::StoreOp store, Operation *root);
+/// The box of a store of floats, if nothing else in the grid needs to be ordered with it.
+std::optional<Box> matchBoxStore(attn::StoreOp store, Operation *root);
 
 /// Whether a staged load is used only through its transpose, and by no dot.
 bool isReadTransposed(attn::LoadOp load);

@@ -28,6 +28,15 @@ struct Operand {
 /// Only a sum can be transposed on its way out.
 Operand getStored(attn::StoreOp store) { return Operand(store.getValue(), store.getUpdate() == attn::Update::Add); }
 
+BufferType chooseFragmentBuffer(ArrayRef<int64_t> shape, Type element) {
+  constexpr int64_t kPairedSwizzle = 128;
+  SmallVector<int64_t> padded = padMatrix(shape, element);
+  if (!element.isF32())
+    return BufferType::get(element.getContext(), padded, element, chooseSwizzle(shape, element));
+  padded[1] = llvm::alignTo(padded[1], kPairedSwizzle / getElementBytes(element));
+  return BufferType::get(element.getContext(), padded, element, kPairedSwizzle, /*paired=*/true);
+}
+
 class Consumer {
 public:
   Consumer(RoleOp role, attn::ScheduleAttr schedule) : role(role), schedule(schedule), builder(role) {}
@@ -42,15 +51,20 @@ public:
       if (op->use_empty() && isa<attn::TransposeOp, ReadOp>(op))
         op->erase();
     });
-    for (SlotOp slot : slots)
+    for (SlotOp slot : slots) {
+      if (schedule.getWarpMma())
+        sinkReads(slot);
       guardUses(slot);
+    }
 
     Layouts layouts(role);
     SmallVector<std::pair<attn::StoreOp, Box>> copies;
     role.walk([&](attn::StoreOp store) {
       std::optional<Box> box =
-          layouts.isInAccumulator(getStored(store).matrix) ? matchAsyncStore(store, role) : std::nullopt;
-      if (box)
+          layouts.isInAccumulator(getStored(store).matrix) ? matchBoxStore(store, role) : std::nullopt;
+      if (box && schedule.getWarpMma())
+        put(store, *box);
+      else if (box && (store.getUpdate() == attn::Update::Add) == getElementTypeOrSelf(store.getValue()).isF32())
         copies.emplace_back(store, *box);
       else
         expandStore(store);
@@ -66,7 +80,9 @@ private:
     builder.setInsertionPoint(load);
     auto slot = SlotOp::create(builder, load.getLoc(), ring, TurnOp::create(builder, load.getLoc(), ring));
     bool transposed = isReadTransposed(load);
-    if (!feedsDot(load) && box.rows)
+    if (schedule.getWarpMma())
+      FetchOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot, Value());
+    else if (!feedsDot(load) && box.rows)
       FillOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot,
                      transposed);
     Value read =
@@ -85,13 +101,23 @@ private:
     return slot;
   }
 
+  /// The later a buffer is read, the more fetches have started by the time that the warps wait for it.
+  static void sinkReads(SlotOp slot) {
+    for (Operation *read : llvm::make_filter_range(slot->getUsers(), llvm::IsaPred<ReadOp>)) {
+      auto users = llvm::map_to_vector(read->getUsers(),
+                                       [&](Operation *user) { return read->getBlock()->findAncestorOpInBlock(*user); });
+      read->moveBefore(*llvm::min_element(users, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); }));
+    }
+  }
+
   /// Holds a slot from just before its first use until just after its last.
   void guardUses(SlotOp slot) {
     SmallVector<Operation *> users{slot};
     for (Operation *user : slot->getUsers())
-      users.push_back(slot->getBlock()->findAncestorOpInBlock(*user));
+      if (!isa<FetchOp>(user))
+        users.push_back(slot->getBlock()->findAncestorOpInBlock(*user));
     llvm::sort(users, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-    bool isVector = !slot.getType().getSwizzle();
+    bool isVector = !slot.getType().getSwizzle() && !schedule.getWarpMma();
     builder.setInsertionPoint(users[users.size() > 1]);
     // A wait ends a basic block, so that for a vector goes where the last dot hides it.
     for (Operation *op = slot; isVector && op; op = op->getPrevNode()) {
@@ -108,6 +134,14 @@ private:
       last = last->getNextNode();
     builder.setInsertionPointAfter(last);
     ReleaseOp::create(builder, slot.getLoc(), slot.getRing(), slot.getPosition());
+  }
+
+  void put(attn::StoreOp store, Box box) {
+    Operand stored = getStored(store);
+    builder.setInsertionPoint(store);
+    PutOp::create(builder, store.getLoc(), stored.matrix, store.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis,
+                  store.getUpdate() == attn::Update::Add, stored.transposed);
+    store.erase();
   }
 
   /// A warp has one place to stage in, whatever it stores.
@@ -161,7 +195,7 @@ private:
     builder.setInsertionPointAfterValue(matrix);
     Operation *parent = builder.getBlock()->getParentOp();
     bool repeats = isa<scf::ForOp>(parent) && reader->getParentOp() == parent;
-    bool alternates = repeats && schedule.getStages() > 1;
+    bool alternates = repeats && schedule.getStages() > 1 && !schedule.getWarpMma();
     buffer = allocateShared(parent, chooseBuffer(matrix, schedule), alternates ? 2 : 1, /*scratch=*/false);
     Location loc = matrix.getLoc();
     // With two buffers, the last iteration's barrier shows that this one's is free.
@@ -186,12 +220,14 @@ private:
     auto loop = dot->getParentOfType<scf::ForOp>();
     bool invariant = loop && loop.isDefinedOutsideOfLoop(lhs.matrix);
     bool inRegisters = !lhs.transposed && (invariant ? schedule.getResident() : !lhs.matrix.getDefiningOp<ReadOp>());
+    if (ArrayRef<int64_t> shape = attn::getShape(dot.getLhs()); schedule.getWarpMma())
+      inRegisters &= Layout::fragments(shape[0], shape[1], static_cast<int64_t>(role.getWarps())).isWithinWarps(1);
     Value accumulator = matchPattern(dot.getAccumulator(), m_AnyZeroFloat()) ? Value() : dot.getAccumulator();
     builder.setInsertionPoint(dot);
     dot->replaceAllUsesWith(MmaOp::create(builder, dot.getLoc(), dot.getType(),
                                           inRegisters ? lhs.matrix : getBuffer(lhs.matrix, dot), rhsBuffer, accumulator,
                                           llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth), lhs.transposed,
-                                          rhs.transposed, /*async=*/false));
+                                          rhs.transposed, /*async=*/false, schedule.getWarpMma(), dot.getTf32()));
     dot.erase();
   }
 
@@ -205,6 +241,8 @@ private:
 BufferType attnc::chooseBuffer(Value matrix, attn::ScheduleAttr schedule) {
   if (attn::getShape(matrix).size() == 1)
     return BufferType::get(matrix.getContext(), {1, attn::getShape(matrix)[0]}, getElementTypeOrSelf(matrix), 0);
+  if (schedule.getWarpMma())
+    return chooseFragmentBuffer(attn::getShape(matrix), getElementTypeOrSelf(matrix));
   auto isRight = [](OpOperand &use) { return isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() == 1; };
   auto isLeft = [](OpOperand &use) { return isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() == 0; };
   // Whether whole warpgroups are spread along each axis.

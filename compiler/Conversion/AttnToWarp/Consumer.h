@@ -7,8 +7,8 @@
 
 namespace attnc {
 
-/// The buffer for a matrix that dots read: padded as far as wgmma reaches, and as far as warps do if they move it to
-/// or from their registers.
+/// The buffer for a matrix that dots read: for wgmma, padded as far as that reaches, and as far as warps do if they
+/// move it to or from their registers.
 warp::BufferType chooseBuffer(Value matrix, attn::ScheduleAttr schedule);
 
 /// Rewrites the tile program within `role`. Each staged load comes from the ring at the same index.

@@ -33,7 +33,7 @@ static SmallVector<int64_t> getVaryingAxes(attn::BroadcastOp op) {
   return axes;
 }
 
-Layouts::Layouts(RoleOp role) : role(role), warps(static_cast<int>(role.getWarps())) {
+Layouts::Layouts(RoleOp role) : role(role), warps(static_cast<int>(role.getWarps())), byWarp(role.getParentOp().getSchedule().getWarpMma()) {
   role.walk([](attn::ReshapeOp op) {
     OpBuilder builder(op);
     op.replaceAllUsesWith(exchange(builder, op.getSource(), op.getType()));
@@ -45,7 +45,8 @@ Layouts::Layouts(RoleOp role) : role(role), warps(static_cast<int>(role.getWarps
 }
 
 Layout Layouts::getAccumulator(Value tensor) const {
-  return Layout::accumulator(attn::getShape(tensor)[0], attn::getShape(tensor)[1], warps / kGroupWarps);
+  ArrayRef<int64_t> shape = attn::getShape(tensor);
+  return byWarp ? Layout::fragments(shape[0], shape[1], warps) : Layout::accumulator(shape[0], shape[1], warps / kGroupWarps);
 }
 
 Layout Layouts::getDefault(Value tensor) const { return Layout::blocked(attn::getShape(tensor), warps); }
@@ -140,7 +141,7 @@ Layout Layouts::getWanted(OpOperand &operand) const {
   Value tensor = operand.get();
   auto result = [&] { return getLayout(op->getResult(0)); };
   return TypeSwitch<Operation *, Layout>(op)
-      .Case<MmaOp, CopyOutOp>([&](auto) { return getAccumulator(tensor); })
+      .Case<MmaOp, CopyOutOp, PutOp>([&](auto) { return getAccumulator(tensor); })
       .Case([&](WriteOp write) {
         return write.getBuffer().getType().getSwizzle() ? getAccumulator(tensor)
                                                         : findHome(tensor).value_or(getDefault(tensor));

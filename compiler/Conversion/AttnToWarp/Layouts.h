@@ -44,6 +44,7 @@ private:
 
   warp::RoleOp role;
   int warps;
+  bool byWarp;
   DenseMap<Value, Layout> homes;
   DenseMap<std::pair<Value, Type>, Value> provided;
   SmallVector<std::pair<OpOperand *, Layout>, 0> demands;

@@ -5,12 +5,11 @@
 #include "compiler/Analysis/HostExpression.h"
 #include "compiler/Analysis/IntegerSemantics.h"
 #include "compiler/Analysis/Slice.h"
+#include "dialects/Attn/Target.h"
 
 using namespace attnc;
 
 namespace {
-/// Of the 50 MiB of L2, what the operands of one section may take.
-constexpr int64_t kSectionBytes = int64_t{32} << 20;
 constexpr int64_t kSquareSide = 16;
 
 Attribute number(Attribute like, int64_t value) { return Builder(like.getContext()).getI64IntegerAttr(value); }
@@ -107,7 +106,7 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
                     })
                     .wasInterrupted();
     Attribute fitting =
-        makeHostExpression("max", makeHostExpression("//", number(one, kSectionBytes / (adds ? 4 : 2)), elements), one);
+        makeHostExpression("max", makeHostExpression("//", number(one, getTarget(grid).cacheBytes / (adds ? 4 : 2)), elements), one);
     section = divideUp(others, divideUp(others, fitting));
   } else if (dependence[0] && dependence[1]) {
     section = makeHostExpression("min", others, number(one, kSquareSide));

@@ -36,7 +36,7 @@ void emitSync(Thread &thread, Operation *op) {
   bool fences = false;
   for (op = op->getPrevNode(); op && !isa<SyncOp>(op); op = op->getPrevNode())
     fences |= isa<WriteOp>(op) && cast<WriteOp>(op).getBuffer().getType().getSwizzle();
-  if (fences)
+  if (fences && !thread.isByWarp())
     thread.fenceAsyncProxy();
   thread.syncNamed(thread.constant(static_cast<int64_t>(thread.role.getFirst()) / kGroupWarps),
                    static_cast<int64_t>(thread.role.getWarps()));

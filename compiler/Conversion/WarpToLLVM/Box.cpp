@@ -10,6 +10,15 @@ static Int getExtent(Thread &thread, Value array, size_t axis) {
   return thread.getHostValue(cast<attn::ArrayType>(array.getType()).getExtent(axis));
 }
 
+/// Scratch is contiguous, so some of its strides are constants.
+static Int getStride(Thread &thread, Value array, size_t axis) {
+  auto type = cast<attn::ArrayType>(array.getType());
+  int64_t stride = array.getDefiningOp<attn::ScratchOp>() ? 1 : 0;
+  for (size_t inner = axis + 1; inner < type.getRank(); ++inner)
+    stride = std::min(stride * type.getStaticExtent(inner).value_or(0), attn::kMaxExtent) % attn::kMaxExtent;
+  return stride ? thread.constant(stride, 64) : thread.integer(thread.parameters.getStride(array, axis));
+}
+
 void Box::locate(ValueRange origin, const Int &skipped) {
   // Truncation must not bring an index back in range, and an empty axis has size 1 in the map.
   for (auto [axis, value] : llvm::enumerate(origin))
@@ -41,7 +50,7 @@ Registers Box::getCoordinates(int64_t column) const {
 }
 
 Window lowering::getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef<Int> indices, const Int &rows) {
-  auto stride = [&](size_t axis) { return thread.integer(thread.parameters.getStride(array, axis)); };
+  auto stride = [&](size_t axis) { return getStride(thread, array, axis); };
   Int offset = thread.constant(0, 64);
   Int inside = rows;
   for (auto [axis, index] : llvm::enumerate(indices)) {
@@ -57,5 +66,5 @@ Window lowering::getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef
 Int lowering::getSwizzledOffset(BufferType like, const Int &height, const Int &row, const Int &column) {
   int64_t width = like.getSwizzle();
   Int byte = column * like.getElementBytes();
-  return byte / width * height * width + swizzle(row * width + byte % width, width);
+  return byte / width * height * width + like.swizzle(row * width + byte % width);
 }

@@ -24,7 +24,7 @@ Int getSwizzledOffset(warp::BufferType like, const Int &height, const Int &row, 
 
 class Box {
 public:
-  /// The `rows` rows that start `skipped` rows after the origin of a `warp.copy_in` or `warp.copy_out`.
+  /// The `rows` rows that start `skipped` rows after the origin of an op that copies.
   template <typename Op>
   Box(Thread &thread, Op op, warp::BufferType buffer, int64_t rows, const Int &skipped)
       : thread(thread), array(op.getArray()), buffer(buffer), rowAxis(op.getRowAxis()), rows(rows),

@@ -1,10 +1,11 @@
-//===- Copies.cpp - Asynchronous loads and stores -------------------------===//
+//===- Copies.cpp - Loads and stores by TMA -------------------------------===//
 //
 // Each copy has an alternative for an array that TMA cannot describe, and the launch
 // says which one runs. To the other warps the two look the same.
 //
 //===----------------------------------------------------------------------===//
 
+#include "compiler/Conversion/WarpToLLVM/Fragments.h"
 #include "compiler/Conversion/WarpToLLVM/Mailbox.h"
 
 using namespace attnc;
@@ -90,6 +91,25 @@ void storeByLanes(Thread &thread, const Window &window, BufferType type, const I
   });
 }
 
+/// Half a warp stores 32 bytes in each of 4 rows, which the swizzle would put on 16 banks. So odd rows take their
+/// groups of 8 columns in another order.
+void storePairs(Thread &thread, BufferType type, const Int &offset, ArrayRef<Value> elements) {
+  int64_t width = type.getSwizzle();
+  Int lane = thread.integer(thread.lane);
+  int64_t swapped = width == 128 ? 2 : 0;
+  Int odd = lane / 4 % 2;
+  Int first = swizzle(lane / 4 * width + lane % 4 * 8, width) ^ odd * (32 * swapped);
+  Value isOdd = odd.differs(0);
+  for (int64_t index = 0; index < std::ssize(elements); index += 2) {
+    Registers pair;
+    for (int64_t element : {index, index + 1})
+      pair.push_back(thread.createOrFold<arith::SelectOp>(isOdd, elements[element ^ (4 * swapped)], elements[element]));
+    int64_t step = type.getByteOffset({index / 2 % 2 * 8, index / 4 * 8});
+    LLVM::StoreOp::create(thread, thread.join(pair),
+                          thread.getSharedPointer(offset + (first ^ step % width) + (step - step % width)));
+  }
+}
+
 /// Writes the elements of 16 rows of an accumulator as the columns of a buffer.
 void storeTransposed(Thread &thread, BufferType type, const Int &staging, ArrayRef<Value> elements) {
   Int lane = thread.integer(thread.lane);
@@ -151,8 +171,11 @@ void emitCopyOut(Thread &thread, CopyOutOp op) {
       size_t count = width * type.getElementBytes() / 8;
       if (transposed)
         storeTransposed(thread, type, staging, rest.take_front(count));
+      else if (op.getAdd())
+        storePairs(thread, type, staging, rest.take_front(count));
       else
-        (op.getAdd() ? emitStorePairs : emitStoreMatrix)(thread, type, staging, rest.take_front(count));
+        Fragments(thread, Access(type, Layout::fragments(rows, width, 1), /*byBlocks=*/true), staging)
+            .store(rest.take_front(count));
       rest = rest.drop_front(count);
       thread.fenceAsyncProxy();
       thread.syncWarp();

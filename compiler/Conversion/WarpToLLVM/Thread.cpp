@@ -44,7 +44,7 @@ Registers Thread::emit(Block &block) {
 
 void Thread::emit(Operation *op) {
   for (auto *emitter : {emitElementwise, emitShape, emitRandom, emitControl, emitGlobalAccess, emitSharedAccess,
-                        emitMma, emitCopy, emitBarrier})
+                        emitWarpMma, emitWgmma, emitCopy, emitFetch, emitPut, emitBarrier})
     if (emitter(*this, op))
       return;
   // The conversion that follows reports it.
@@ -93,19 +93,20 @@ Registers Thread::getElements(Value value) {
   return elements;
 }
 
+Value Thread::join(ArrayRef<Value> elements) {
+  Value vector = LLVM::PoisonOp::create(*this, VectorType::get(std::ssize(elements), elements[0].getType()));
+  for (auto [index, element] : llvm::zip(llvm::seq(std::ssize(elements)), elements))
+    vector = LLVM::InsertElementOp::create(*this, vector, element, constant(index));
+  return vector;
+}
+
 Registers Thread::pack(ArrayRef<Value> elements) {
-  std::array<Value, 2> halves{constant(0), constant(1)};
-  Value empty = LLVM::PoisonOp::create(*this, VectorType::get(2, elements[0].getType()));
   DenseMap<std::pair<Value, Value>, Value> packed;
   Registers words;
   for (; !elements.empty(); elements = elements.drop_front(2)) {
     Value &word = packed[{elements[0], elements[1]}];
-    if (!word) {
-      word = empty;
-      for (auto [element, half] : llvm::zip(elements, halves))
-        word = LLVM::InsertElementOp::create(*this, word, element, half);
-      word = LLVM::BitcastOp::create(*this, getI32Type(), word);
-    }
+    if (!word)
+      word = LLVM::BitcastOp::create(*this, getI32Type(), join(elements.take_front(2)));
     words.push_back(word);
   }
   return words;
@@ -162,12 +163,17 @@ Registers Thread::findInside(Type tensor) {
   return findInside(tensor, llvm::to_vector(llvm::seq(static_cast<int>(attn::getShape(tensor).size()))));
 }
 
+Int Thread::isFirstHolder(const Layout &layout) {
+  Int first = constant(1, 1);
+  for (const Digit &digit : layout.getDigitsAlong(Mode::kCopies))
+    first = (integer(digit.level == Level::Lane ? lane : warp) / digit.weight % digit.size).equals(0) & first;
+  return first;
+}
+
 Registers Thread::findOwned(Type type) {
   if (!isa<TensorType>(type))
     return {isLeader()};
-  Int first = constant(1, 1);
-  for (const Digit &digit : getLayout(type).getDigitsAlong(Mode::kCopies))
-    first = (integer(digit.level == Level::Lane ? lane : warp) / digit.weight % digit.size).equals(0) & first;
+  Int first = isFirstHolder(getLayout(type));
   return llvm::map_to_vector(findInside(type), [&](Value inside) -> Value { return first & inside; });
 }
 
@@ -183,6 +189,8 @@ Int Thread::isBelow(const Int &index, const Int &extent) {
   auto widened = Value(index).getDefiningOp<arith::ExtSIOp>();
   return widened ? integer(widened.getIn()).to(32).within(extent.to(32)) : index.within(extent);
 }
+
+Value Thread::isDescribable(Value array) { return integer(parameters.getDescribable(array)).to(32).differs(0); }
 
 Value Thread::isLeader() { return (integer(warp) | lane).equals(0); }
 

@@ -40,6 +40,8 @@ public:
   void setElements(Value value, ArrayRef<Value> elements);
   /// Two 16-bit floats to each i32.
   Registers pack(ArrayRef<Value> elements);
+  /// One vector of them all.
+  Value join(ArrayRef<Value> elements);
 
   Int scalar(Value value) { return integer(getRegisters(value).front()); }
   Int integer(Value emitted) { return {*this, getLoc(), emitted}; }
@@ -52,7 +54,9 @@ public:
   /// For each element, whether it lies within the tensor along `axes`, and not in its layout's padding.
   Registers findInside(Type tensor, ArrayRef<int> axes);
   Registers findInside(Type tensor);
-  /// For each element, whether it is inside and this thread is the first of those that hold it.
+  /// Whether this thread is the first of those that hold the same elements.
+  Int isFirstHolder(const warp::Layout &layout);
+  /// For each element, whether it is inside and this thread is its first holder.
   Registers findOwned(Type type);
 
   Value getSharedPointer(Value offset);
@@ -61,8 +65,9 @@ public:
 
   /// 0 <= index < extent, for i64 values and the extent of an array.
   Int isBelow(const Int &index, const Int &extent);
-  /// Whether TMA can describe an array in this launch.
-  Value isDescribable(Value array) { return integer(parameters.getDescribable(array)).to(32).differs(0); }
+  /// Whether TMA can describe an array in this launch. Its rows are then contiguous and aligned, as cp.async needs.
+  Value isDescribable(Value array);
+  bool isByWarp() { return role.getParentOp().getSchedule().getWarpMma(); }
 
   /// Under any other test for one lane, ptxas wraps each TMA copy in a loop.
   void inOneLane(function_ref<void()> body) { when(NVVM::ElectSyncOp::create(*this, getI1Type(), Value()), body); }
@@ -113,11 +118,14 @@ bool emitBarrier(Thread &thread, Operation *op);
 bool emitControl(Thread &thread, Operation *op);
 bool emitCopy(Thread &thread, Operation *op);
 bool emitElementwise(Thread &thread, Operation *op);
+bool emitFetch(Thread &thread, Operation *op);
 bool emitGlobalAccess(Thread &thread, Operation *op);
-bool emitMma(Thread &thread, Operation *op);
+bool emitPut(Thread &thread, Operation *op);
 bool emitRandom(Thread &thread, Operation *op);
 bool emitShape(Thread &thread, Operation *op);
 bool emitSharedAccess(Thread &thread, Operation *op);
+bool emitWarpMma(Thread &thread, Operation *op);
+bool emitWgmma(Thread &thread, Operation *op);
 
 // These take the offsets of mbarriers.
 void emitInit(Thread &thread, ArrayRef<int64_t> barriers, int64_t arrivals);
@@ -135,15 +143,8 @@ void emitStore(Thread &thread, StringRef space, Value address, Value value, Valu
 /// Stores to global memory, or updates it atomically.
 void emitUpdate(Thread &thread, attn::Update update, Value address, Value value, Value condition);
 
-/// Writes 16 rows of a matrix in accumulator layout. `words` are packed, four for each 16 columns. `offset` is that of
-/// the first row's start.
-void emitStoreMatrix(Thread &thread, warp::BufferType type, Int offset, ArrayRef<Value> words);
-
-/// The same for f32, whose registers are not packed.
-void emitStorePairs(Thread &thread, warp::BufferType type, Int offset, ArrayRef<Value> elements);
-
-/// A matrix's packed registers, with zeros in the padding of `axes`.
-Registers packWithZeros(Thread &thread, Value matrix, ArrayRef<int> axes);
+/// A matrix's registers, with zeros in the padding of `axes`.
+Registers padWithZeros(Thread &thread, Value matrix, ArrayRef<int> axes);
 
 } // namespace attnc::lowering
 

@@ -8,6 +8,7 @@
 #include "compiler/Analysis/Signature.h"
 #include "compiler/Conversion/Passes.h"
 #include "compiler/Conversion/WarpToLLVM/Mailbox.h"
+#include "dialects/Attn/Target.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -30,7 +31,6 @@ using namespace attnc::lowering;
 using namespace attnc::warp;
 
 namespace {
-constexpr int64_t kBlockRegisters = 65536;
 /// The period of the widest swizzle.
 constexpr unsigned kSharedAlignment = 1024;
 constexpr int64_t kCounterBytes = 4;
@@ -67,14 +67,19 @@ void emitRoles(Thread &thread, StageOp stage) {
   for (auto role : stage.getOps<RoleOp>())
     if (holds<CopyInOp>(role))
       mailbox.emplace(thread, role);
-  NVVM::FenceMbarrierInitOp::create(thread);
-  NVVM::Barrier0Op::create(thread);
+  if (!stage.getOps<BarriersOp>().empty()) {
+    if (getTarget(stage).hasWgmma)
+      NVVM::FenceMbarrierInitOp::create(thread);
+    NVVM::Barrier0Op::create(thread);
+  }
   Int id = thread.integer(NVVM::ThreadIdXOp::create(thread, thread.getI32Type()));
   thread.lane = id % kWarpLanes;
   // The shuffle shows ptxas that this is uniform.
   Int warp = thread.integer(thread.shuffle(NVVM::ShflKind::idx, id / kWarpLanes, thread.constant(0)));
   OpBuilder::InsertionGuard guard(thread);
   for (auto role : stage.getOps<RoleOp>()) {
+    if (std::cmp_equal(role.getWarps(), stage.getNumWarps()))
+      return emitRole(thread, role, warp, nullptr);
     // All the warps of a warpgroup must change their registers together.
     auto end = static_cast<int64_t>(llvm::alignTo(role.getFirst() + role.getWarps(), kGroupWarps));
     auto branch = scf::IfOp::create(
@@ -102,11 +107,14 @@ void emitStage(OpBuilder &builder, StageOp stage, StringRef name, int64_t counte
   // ptxas ignores setmaxnreg without these.
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(), builder.getDenseI32ArrayAttr(threads));
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), builder.getI32IntegerAttr(1));
-  function->setAttr(kEntryAttr, builder.getDictionaryAttr({{"name", function.getSymNameAttr()},
-                                                           {"threads", builder.getI64IntegerAttr(threads)},
-                                                           {"shared_bytes", stage.getSharedBytesAttr()},
-                                                           {"items", stage.getItems()},
-                                                           {"parameters", thread.parameters.finish()}}));
+  NamedAttrList entry({{"name", function.getSymNameAttr()},
+                       {"threads", builder.getI64IntegerAttr(threads)},
+                       {"shared_bytes", stage.getSharedBytesAttr()},
+                       {"items", stage.getItems()},
+                       {"parameters", thread.parameters.finish()}});
+  if (stage.getSchedule().getWarpMma())
+    entry.set("persistent", builder.getBoolAttr(false));
+  function->setAttr(kEntryAttr, entry.getDictionary(builder.getContext()));
 }
 
 LogicalResult emitKernel(attn::KernelOp kernel) {

@@ -1,4 +1,4 @@
-//===- Mma.cpp - Dots as wgmma --------------------------------------------===//
+//===- Wgmma.cpp - Dots as wgmma ------------------------------------------===//
 //
 // NVVM's wgmma op cannot take its left operand from registers, so this uses inline
 // PTX. ptxas keeps wgmma asynchronous only if nothing touches its registers between
@@ -114,7 +114,7 @@ Registers emitDot(Thread &thread, MmaOp op) {
         thread.integer(thread.warp) / kGroupWarps * Descriptor::getOffset(buffer, !op.getTransposeLhs(), 0, kMmaRows);
     left.emplace(thread, buffer, thread.scalar(op.getLhs()) + group, !op.getTransposeLhs());
   } else {
-    words = packWithZeros(thread, op.getLhs(), 1);
+    words = padWithZeros(thread, op.getLhs(), 1);
     // A pin of registers that outlive it would copy them.
     if (op.getLhs().getParentBlock() == op->getBlock() && !op.getLhs().getDefiningOp<ReadOp>() &&
         op.getLhs().hasOneUse())
@@ -140,7 +140,7 @@ Registers emitDot(Thread &thread, MmaOp op) {
 
 } // namespace
 
-bool lowering::emitMma(Thread &thread, Operation *op) {
+bool lowering::emitWgmma(Thread &thread, Operation *op) {
   if (auto mma = dyn_cast<MmaOp>(op))
     thread.setRegisters(op->getResults(), emitDot(thread, mma));
   else if (auto wait = dyn_cast<RetireOp>(op))

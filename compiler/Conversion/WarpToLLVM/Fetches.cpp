@@ -1,0 +1,87 @@
+//===- Fetches.cpp - Loads by cp.async ------------------------------------===//
+
+#include "compiler/Conversion/WarpToLLVM/Box.h"
+#include "compiler/Conversion/WarpToLLVM/Fragments.h"
+
+using namespace attnc;
+using namespace attnc::lowering;
+using namespace attnc::warp;
+
+namespace {
+/// The loads that a thread has in flight, where cp.async cannot make them.
+constexpr int64_t kStrandRows = 8;
+
+void copyChunks(Thread &thread, FetchOp op, const Window &window) {
+  Access access = getAccess(op);
+  int64_t bytes = access.buffer.getElementBytes();
+  int64_t width = access.buffer.getShape()[1];
+  Fragments places(thread, access, thread.scalar(op.getBuffer()));
+  Int row = thread.getCoordinate(access.layout, 0);
+  Int column = thread.getCoordinate(access.layout, 1);
+  int64_t reach = access.layout.getExtent(1) - access.getStart(access.countInstructions() - 1)[1];
+  Int first = window.address + (row.to(64) * window.rowStride + column.to(64)) * bytes;
+  attn::ArrayType array = op.getArray().getType();
+  bool endsWithChunk = !access.buffer.getSwizzle() || array.getStaticExtent(array.getRank() - 1);
+  std::optional<int64_t> known = getConstantIntValue(Value(window.columns));
+
+  for (int64_t instruction : llvm::seq(access.countInstructions())) {
+    Coordinate start = access.getStart(instruction);
+    // Past the array's end, the source is not read and the chunk is zero.
+    Int inside = row < window.rows - start[0];
+    Int left = window.columns - start[1] - column;
+    Value extent;
+    if (!endsWithChunk)
+      extent = inside.select(left.clamp(0, access.elements) * bytes, 0);
+    else
+      extent = ~(known && start[1] + reach <= *known ? inside : inside & (left > 0));
+    Value wanted = start[1] + reach <= width ? thread.constant(1, 1) : column < width - start[1];
+    thread.assemble("@$3 cp.async.cg.shared.global.L2::128B [$0], [$1], 16, $2;", {},
+                    {thread.getSharedAddress(places.locate(instruction)),
+                     first + window.rowStride * (start[0] * bytes) + start[1] * bytes, extent, wanted});
+  }
+}
+
+/// A strand is a few rows of one column.
+void copyElements(Thread &thread, FetchOp op, const Window &window) {
+  BufferType type = op.getBuffer().getType();
+  int64_t bytes = type.getElementBytes();
+  int64_t width = type.getShape()[1];
+  auto copyStrand = [&](const Int &strand) {
+    Int top = strand / width * kStrandRows;
+    Int column = strand % width;
+    Int address = window.at(top, column, bytes);
+    Int inside = (column < window.columns).select(window.rows - top, 0);
+    Registers values;
+    for (int64_t row = 0; row < kStrandRows; ++row, address = address + window.rowStride * bytes)
+      values.push_back(emitLoad(thread, thread.getIntegerType(8 * bytes), address, inside > row, Thread::Effects::Some));
+    Int place = getSwizzledOffset(type, thread.constant(type.getShape()[0]), top, column);
+    for (auto [row, value] : llvm::zip(llvm::seq(kStrandRows), values))
+      LLVM::StoreOp::create(
+          thread, value,
+          thread.getSharedPointer((place ^ type.swizzle(row * type.getSwizzle())) + thread.scalar(op.getBuffer())));
+  };
+  thread.repeat(thread.integer(thread.warp) * kWarpLanes + thread.lane,
+                thread.constant(type.getShape()[0] / kStrandRows * width),
+                static_cast<int64_t>(thread.role.getWarps()) * kWarpLanes, copyStrand);
+}
+
+void emitFetch(Thread &thread, FetchOp op) {
+  BufferType type = op.getBuffer().getType();
+  thread.when(op.getWanted() ? thread.scalar(op.getWanted()) : thread.constant(1, 1), [&] {
+    Box box(thread, op, type, type.getShape()[0], thread.constant(0));
+    Window window = getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
+    thread.when(
+        type.getSwizzle() ? thread.isDescribable(op.getArray()) : thread.constant(1, 1),
+        [&] { copyChunks(thread, op, window); }, [&] { copyElements(thread, op, window); });
+  });
+  NVVM::CpAsyncCommitGroupOp::create(thread);
+}
+} // namespace
+
+bool lowering::emitFetch(Thread &thread, Operation *op) {
+  if (auto fetch = dyn_cast<FetchOp>(op))
+    ::emitFetch(thread, fetch);
+  else if (auto land = dyn_cast<LandOp>(op))
+    NVVM::CpAsyncWaitGroupOp::create(thread, land.getPending());
+  return isa<FetchOp, LandOp>(op);
+}

@@ -1,0 +1,96 @@
+//===- Plan.cpp - Choosing a schedule -------------------------------------===//
+
+#include "compiler/Analysis/Explain.h"
+#include "compiler/Transforms/Passes.h"
+#include "compiler/Transforms/Plan/Search.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+namespace attnc {
+#define GEN_PASS_DEF_PLANPASS
+#include "compiler/Transforms/Passes.h.inc"
+} // namespace attnc
+
+using namespace attnc;
+using namespace attnc::plan;
+
+namespace {
+constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages",   "outer",   "resident",
+                                                              "overlap",    "pingpong", "staging", "balance",
+                                                              "shallow",    "stream",   "lean", "warp_mma"};
+/// Past this, spilling would make the kernel useless and its compilation slow.
+constexpr int64_t kMaxRegisters = 2048;
+
+FailureOr<Pins> parsePins(StringRef text, Location loc) {
+  Pins pins;
+  SmallVector<StringRef> entries;
+  text.split(entries, ',', -1, /*KeepEmpty=*/false);
+  for (StringRef entry : entries) {
+    auto [name, value] = entry.split('=');
+    const auto *field = llvm::find(kFieldNames, name.trim());
+    if (field == kFieldNames.end())
+      return emitError(loc) << "a schedule has no field '" << name.trim() << "'; its fields are "
+                            << llvm::join(kFieldNames, ", ");
+    int number = 0;
+    if (value.trim().getAsInteger(10, number))
+      return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
+    auto index = static_cast<Field>(field - kFieldNames.begin());
+    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance, Stream, Lean, WarpMma}, index) && number != 0 && number != 1)
+      return emitError(loc) << "the schedule's field '" << *field << "' is 0 or 1, not " << number;
+    pins[index] = number;
+  }
+  return pins;
+}
+
+LogicalResult checkLimits(attn::GridOp grid, const Trial &trial) {
+  const Target &target = getTarget(grid);
+  if (!trial.fits)
+    return emitError(grid.getLoc()) << "these tiles need " << trial.sharedBytes
+                                    << " bytes of shared memory, but a block has " << target.sharedBytes << " on "
+                                    << target.name << "; use smaller tiles";
+  if (!trial.holdsAccumulator || trial.registers > kMaxRegisters)
+    return emitError(grid.getLoc()) << "these tiles need " << trial.registers
+                                    << " registers in each thread, but a thread has " << trial.registerLimit
+                                    << "; use smaller tiles";
+  return success();
+}
+
+void report(attn::GridOp grid, const Trial &trial) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << trial.schedule;
+  explain(grid.getLoc(), "schedule: " + StringRef(text).split('<').second.drop_back());
+  explain(grid.getLoc(),
+          llvm::formatv("this takes {0} of {1} bytes of shared memory, and about {2} of {3} registers{4}",
+                        trial.sharedBytes, getTarget(grid).sharedBytes, trial.registers, trial.registerLimit,
+                        trial.spills ? "; the rest will spill, so smaller tiles may be faster" : ""));
+}
+
+LogicalResult planGrid(attn::GridOp grid, const Pins &pins) {
+  // wgmma cannot transpose f32, nor split an operand that is in shared memory.
+  bool byWarp = pins[WarpMma].value_or(!getTarget(grid).hasWgmma || attn::hasF32Dot(grid));
+  FailureOr<Plan> plan = (byWarp ? planWarpMma : planWgmma)({grid, pins});
+  if (failed(plan) || failed(checkLimits(grid, plan->trial)))
+    return failure();
+  grid.setScheduleAttr(plan->trial.schedule);
+  report(grid, plan->trial);
+  if (plan->cramped || plan->trial.spills)
+    grid->getParentOfType<ModuleOp>()->setAttr(kCrampedAttr, UnitAttr::get(grid.getContext()));
+  return success();
+}
+
+struct PlanPass : attnc::impl::PlanPassBase<PlanPass> {
+  using PlanPassBase::PlanPassBase;
+
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<attn::KernelOp>()) {
+      FailureOr<Pins> pins = parsePins(pinned, kernel.getLoc());
+      if (failed(pins))
+        return signalPassFailure();
+      for (auto grid : kernel.getOps<attn::GridOp>())
+        if (!grid.getScheduleAttr() && failed(planGrid(grid, *pins)))
+          return signalPassFailure();
+    }
+  }
+};
+} // namespace

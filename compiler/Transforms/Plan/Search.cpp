@@ -1,0 +1,82 @@
+//===- Search.cpp - Trying schedules on a grid ----------------------------===//
+
+#include "compiler/Transforms/Plan/Search.h"
+
+#include "compiler/Analysis/RegisterPressure.h"
+#include "compiler/Conversion/Passes.h"
+#include "compiler/Transforms/Passes.h"
+
+using namespace attnc;
+using namespace attnc::plan;
+using namespace attnc::warp;
+
+namespace {
+constexpr int64_t kThreadRegisters = 255;
+/// For addresses, counters and the temporaries of arithmetic.
+constexpr int64_t kSpareRegisters = 16;
+/// mma.sync also needs its fragments and their addresses, and for f32 their halves and partial sums.
+constexpr int64_t kFragmentRegisters = 20;
+constexpr int64_t kF32FragmentRegisters = 44;
+
+void measureRegisters(Trial &trial, StageOp stage, bool hasF32) {
+  RoleOp role = *stage.getOps<RoleOp>().begin();
+  int64_t spare = kSpareRegisters;
+  if (trial.schedule.getWarpMma()) {
+    spare += hasF32 ? kF32FragmentRegisters : kFragmentRegisters;
+    trial.registerLimit = std::min(kThreadRegisters, kBlockRegisters / kWarpLanes / stage.getNumWarps());
+  } else {
+    trial.registerLimit = static_cast<int64_t>(role.getRegisters().value_or(kThreadRegisters));
+  }
+  trial.registers = estimateRegisters(role) + spare;
+  // ptxas needs some slack, so a consumer that would be full takes the registers of the producer.
+  int64_t slack = trial.schedule.getLean() || trial.schedule.getWarpMma() ? 0 : 8;
+  trial.spills = trial.registers + slack > trial.registerLimit;
+  int64_t largest = 0;
+  role.walk([&](MmaOp mma) { largest = std::max(largest, countRegisters(mma.getType())); });
+  // Only wgmma needs a whole result in registers at once.
+  trial.holdsAccumulator = trial.schedule.getWarpMma() || largest + spare <= trial.registerLimit;
+}
+} // namespace
+
+FailureOr<Trial> Search::measure() const {
+  auto get = [&](Field field) { return pins[field].value_or(fields[field]); };
+  bool overlap = pins[Overlap].value_or(fields[Overlap] && get(Stages) > 1) && !get(WarpMma);
+  bool pingpong = pins[Pingpong].value_or(fields[Pingpong] && overlap && get(Warpgroups) > 1) && !get(WarpMma);
+  Trial trial{attn::ScheduleAttr::getChecked(
+      [&] { return emitError(grid->getLoc(), "in the schedule, "); }, grid->getContext(), get(Warpgroups), get(Stages),
+      get(Outer), get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) && !get(WarpMma), get(Shallow),
+      get(Stream) != 0, get(Lean) != 0, get(WarpMma) != 0)};
+  if (!trial.schedule)
+    return failure();
+  ScopedDiagnosticHandler quiet(grid->getContext(), [](Diagnostic &diagnostic) {
+    return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+  });
+  FailureOr<StageOp> stage = mapGrid(grid, trial.schedule);
+  if (failed(stage))
+    return failure();
+  trial.overlaps = overlapDots(*stage) > 0;
+  prefetch(*stage);
+  stage->walk([&](MmaOp mma) {
+    for (Value operand : mma->getOperands())
+      if (auto slot = operand.getDefiningOp<SlotOp>(); slot && slot->getParentOfType<scf::ForOp>())
+        trial.starves |= slot.getRing().getType().getStages() == 1;
+  });
+  lowerRings(*stage);
+  trial.sharedBytes = placeShared(*stage);
+  trial.fits = trial.sharedBytes <= getTarget(grid).sharedBytes;
+  measureRegisters(trial, *stage, attn::hasF32Dot(grid));
+  stage->erase();
+  return trial;
+}
+
+bool plan::hasLargeTiles(attn::GridOp grid) {
+  bool large = false;
+  grid.walk([&](Operation *op) {
+    for (Value operand : op->getOperands()) {
+      ArrayRef<int64_t> shape = attn::getShape(operand);
+      large |= !isa<attn::TransposeOp>(op) && ShapedType::getNumElements(shape) > 4096 &&
+               (shape[0] > kMmaRows || ShapedType::getNumElements(shape) > 16384);
+    }
+  });
+  return large;
+}

@@ -1,0 +1,74 @@
+//===- Search.h - Trying schedules on a grid --------------------*- C++ -*-===//
+//
+// The planner has no model of the later passes. It runs them on a copy of the grid
+// under each schedule that it considers, and measures what comes out.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTNC_COMPILER_TRANSFORMS_PLAN_SEARCH_H
+#define ATTNC_COMPILER_TRANSFORMS_PLAN_SEARCH_H
+
+#include "dialects/Attn/Target.h"
+
+namespace attnc::plan {
+
+/// In the order of the attribute's parameters.
+enum Field : uint8_t {
+  Warpgroups,
+  Stages,
+  Outer,
+  Resident,
+  Overlap,
+  Pingpong,
+  Staging,
+  Balance,
+  Shallow,
+  Stream,
+  Lean,
+  WarpMma,
+  NumFields
+};
+using Fields = std::array<int, NumFields>;
+using Pins = std::array<std::optional<int>, NumFields>;
+
+constexpr int kMaxShallow = 2;
+
+struct Trial {
+  attn::ScheduleAttr schedule;
+  int64_t sharedBytes = 0;
+  bool fits = false;
+  /// For each thread, with those of addresses, counters and the temporaries of arithmetic.
+  int64_t registers = 0, registerLimit = 0;
+  /// Whether those and the largest dot's result fit, which cannot be spilled.
+  bool holdsAccumulator = false;
+  bool spills = false;
+  bool overlaps = false;
+  /// A dot in a loop reads a ring of one buffer, so it waits for each load.
+  bool starves = false;
+};
+
+struct Plan {
+  Trial trial;
+  /// Smaller tiles would have allowed a better schedule.
+  bool cramped;
+};
+
+struct Search {
+  /// Tries `fields`, as far as the pins allow.
+  FailureOr<Trial> measure() const;
+
+  attn::GridOp grid;
+  Pins pins;
+  Fields fields{};
+};
+
+/// One for each kind of dot.
+FailureOr<Plan> planWgmma(Search search);
+FailureOr<Plan> planWarpMma(Search search);
+
+/// Whether a grid has tiles for which one warpgroup has too few registers.
+bool hasLargeTiles(attn::GridOp grid);
+
+} // namespace attnc::plan
+
+#endif // ATTNC_COMPILER_TRANSFORMS_PLAN_SEARCH_H

@@ -1,0 +1,72 @@
+//===- WarpMma.cpp - Planning for warps that load their own operands ------===//
+//
+// With all their registers, 8 warps fill a multiprocessor. Two blocks of 4 are best:
+// a warp then has twice the rows, so each fragment that it reads serves two
+// instructions, and one block's dots run under the other's arithmetic.
+//
+//===----------------------------------------------------------------------===//
+
+#include "compiler/Transforms/Plan/Search.h"
+
+using namespace attnc;
+using namespace attnc::plan;
+
+namespace {
+constexpr int kFullWarpgroups = 2;
+
+class Planner : Search {
+public:
+  explicit Planner(const Search &search) : Search(search) {}
+
+  FailureOr<Plan> run() {
+    FailureOr<Trial> best = fitSmallest(/*stream=*/true);
+    if (succeeded(best) && !best->fits)
+      best = fitSmallest(/*stream=*/false);
+    if (failed(best))
+      return failure();
+
+    // Rings get a second buffer, as many of them as leaves room for the same blocks.
+    for (int shallow = 0; shallow <= kMaxShallow && pins[Stages] != 1; ++shallow) {
+      fields[Stages] = 2;
+      fields[Shallow] = shallow;
+      if (FailureOr<Trial> trial = measure(); succeeded(trial) && rank(*trial) >= rank(*best))
+        return Plan{*trial, !fills(*trial)};
+    }
+    return Plan{*best, !fills(*best)};
+  }
+
+private:
+  bool fills(const Trial &trial) const {
+    return getTarget(grid).countBlocks(trial.sharedBytes) * trial.schedule.getWarpgroups() >= kFullWarpgroups;
+  }
+
+  /// Higher is better.
+  std::tuple<bool, int64_t, bool> rank(const Trial &trial) const {
+    return {trial.fits, std::min<int64_t>(trial.registerLimit - trial.registers, 0), fills(trial)};
+  }
+
+  /// With one buffer for each load, gives up residency and then takes more warps, until nothing spills.
+  FailureOr<Trial> fitSmallest(bool stream) {
+    std::optional<Trial> best;
+    Fields chosen{};
+    int fewest = holds<attn::DotOp>(grid) || !hasLargeTiles(grid) ? 1 : kFullWarpgroups;
+    for (int warpgroups = fewest; warpgroups <= kFullWarpgroups; ++warpgroups) {
+      // The halves of a resident f32 operand would take twice its registers.
+      for (int resident = attn::hasF32Dot(grid) ? 0 : 1; resident >= 0; --resident) {
+        fields = {warpgroups, pins[Shallow] > 0 ? 2 : 1, 1, resident, 0, 0, 1, 0, 0, stream, 0, 1};
+        FailureOr<Trial> trial = measure();
+        if (failed(trial) || (trial->fits && !trial->spills && fills(*trial)))
+          return trial;
+        if (!best || rank(*trial) > rank(*best)) {
+          best = trial;
+          chosen = fields;
+        }
+      }
+    }
+    fields = chosen;
+    return *best;
+  }
+};
+} // namespace
+
+FailureOr<Plan> plan::planWarpMma(Search search) { return Planner(search).run(); }

@@ -1,0 +1,95 @@
+//===- Wgmma.cpp - Planning for a producer and its consumers --------------===//
+
+#include "compiler/Conversion/AttnToWarp/WorkOrder.h"
+#include "compiler/Transforms/Plan/Search.h"
+
+using namespace attnc;
+using namespace attnc::plan;
+using warp::kMmaRows;
+
+namespace {
+constexpr int kMaxStages = 4;
+
+class Planner : Search {
+public:
+  explicit Planner(const Search &search) : Search(search) {}
+
+  FailureOr<Plan> run() {
+    FailureOr<Trial> best = fitSmallest(/*stream=*/true);
+    if (succeeded(best) && (!best->fits || !best->holdsAccumulator))
+      best = fitSmallest(/*stream=*/false);
+    if (failed(best))
+      return failure();
+
+    // What is left of shared memory goes to whatever gains most from it first.
+    auto grow = [&](Field field, int value) {
+      int before = std::exchange(fields[field], value);
+      if (FailureOr<Trial> trial = measure(); succeeded(trial) && trial->fits)
+        best = trial;
+      else
+        fields[field] = before;
+      return fields[field] == value;
+    };
+    if (holds<attn::DotOp>(grid) ? !fields[Resident] : !grow(Outer, kMaxStages))
+      grow(Outer, 2);
+    grow(Staging, 2);
+    while (fields[Shallow] == 0 && fields[Stages] < kMaxStages && grow(Stages, fields[Stages] + 1)) {
+    }
+    return Plan{*best, (couldOverlap && !best->overlaps) || (!pins[Stages] && !pins[Shallow] && best->starves)};
+  }
+
+private:
+  int chooseWarpgroups() {
+    int64_t rows = 0;
+    bool thirds = true;
+    grid.walk([&](attn::DotOp dot) {
+      rows = std::max(rows, dot.getType().getDimSize(0));
+      thirds &= dot.getType().getDimSize(0) % (3 * kMmaRows) == 0;
+    });
+    if (rows == 0)
+      return hasLargeTiles(grid) ? 2 : 1;
+    if (thirds)
+      return 3;
+    return rows > kMmaRows ? 2 : 1;
+  }
+
+  /// Gives up buffers, until the rings fit.
+  FailureOr<Trial> fitSmallest(bool stream) {
+    int warpgroups = pins[Warpgroups].value_or(chooseWarpgroups());
+    // Two warpgroups fall into turns by themselves. With three, the baton measured 7% faster.
+    fields = {warpgroups, 2, 1, 1, 1, warpgroups > 2, 1, findUnevenAxis(grid).has_value(), 0, stream};
+    FailureOr<Trial> trial = fitRegisters();
+    while (succeeded(trial) && !trial->fits && fields[Shallow] < kMaxShallow && trial->schedule.getStages() > 1) {
+      ++fields[Shallow];
+      trial = measure();
+    }
+    if (failed(trial) || trial->fits)
+      return trial;
+    fields[Shallow] = 0;
+    fields[Stages] = 1;
+    return measure();
+  }
+
+  /// Gives up residency, then the producer's registers, then overlap, until nothing spills.
+  FailureOr<Trial> fitRegisters() {
+    FailureOr<Trial> trial;
+    for (auto [overlap, resident, lean] :
+         {std::array{1, 1, 0}, {1, 0, 0}, {1, 0, 1}, {0, 1, 0}, {0, 0, 0}, {0, 0, 1}}) {
+      fields[Lean] = lean;
+      fields[Overlap] = overlap;
+      fields[Resident] = resident;
+      trial = measure();
+      couldOverlap |= succeeded(trial) && trial->overlaps;
+      if (failed(trial) || !trial->spills)
+        break;
+    }
+    if (succeeded(trial) && !trial->overlaps)
+      fields[Overlap] = 0;
+    return trial;
+  }
+
+  bool couldOverlap = false;
+};
+} // namespace
+
+FailureOr<Plan> plan::planWgmma(Search search) { return Planner(search).run(); }
