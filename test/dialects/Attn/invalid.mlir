@@ -356,3 +356,11 @@ func.func @pullback_yield(%dy: f32, %n: i64) {
   }
   return
 }
+
+// expected-error @below {{cannot compile for 'sm_75': the targets are sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120}}
+module attributes {attn.target = "sm_75"} {
+}
+
+// expected-error @below {{a target is named by a string}}
+module attributes {attn.target = 80} {
+}

@@ -202,3 +202,12 @@ func.func @pullbacks(%dy: f32, %x: f32, %cap: f32, %sum: !attn.array<[1], f32>) 
   }
   return
 }
+
+// CHECK-LABEL: module @targeted attributes {attn.target = "sm_86"}
+module @targeted attributes {attn.target = "sm_86"} {
+  func.func @tf32(%a: tensor<16x16xf32>) {
+    // CHECK: attn.dot {{.*}} {tf32} : tensor<16x16xf32>, tensor<16x16xf32> -> tensor<16x16xf32>
+    %0 = attn.dot %a, %a, %a {tf32} : tensor<16x16xf32>, tensor<16x16xf32> -> tensor<16x16xf32>
+    return
+  }
+}

@@ -49,3 +49,8 @@
 
 // expected-error @below {{a swizzled buffer is a matrix of whole blocks of 8 rows by 64 bytes}}
 !buffer = !warp.buffer<[8, 48], f16, swizzle 64>
+
+// -----
+
+// expected-error @below {{a paired buffer has a swizzle of 128 bytes, not 64}}
+!buffer = !warp.buffer<[8, 16], f32, swizzle 64, paired true>

@@ -4,6 +4,7 @@
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
                            staging = 1, balance = false>
 #accumulator = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
+#fragments = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (2, 1, 8), (2, 1, 32)], [(4, 1, 2), (8, 0, 1)], [(2, 0, 16), (2, 1, 16)]>
 #blocked = #warp.layout<2, [(2, 1, 32), (16, 0, 4)], [(32, 1, 1)], [(4, 0, 1)]>
 #striped = #warp.layout<1, [(2, 0, 32)], [(32, 0, 1)], [(4)]>
 #pairs = #warp.layout<1, [(2, 0, 1)], [(32, 0, 2)], [(4)]>
@@ -12,6 +13,7 @@
 !flat = !warp.buffer<[64, 64], f16, swizzle 0>
 !short = !warp.buffer<[32, 64], f16, swizzle 128>
 !bf16 = !warp.buffer<[64, 64], bf16, swizzle 128>
+!paired = !warp.buffer<[64, 64], f32, swizzle 128, paired true>
 !sum = tensor<64x64xf32, #accumulator>
 !operand = tensor<64x64xf16, #accumulator>
 !blocked = tensor<64x64xf16, #blocked>
@@ -363,5 +365,83 @@ func.func @fold_axis(%x: !sum) {
 func.func @fold_result(%x: !sum) {
   // expected-error @below {{expects a result of type 'tensor<64x4xf32,}}
   %y = warp.fold sum %x along 1 within thread : !sum -> !sum
+  return
+}
+
+func.func @copy_paired(%a: !attn.array<["M", 64], f32>, %i: i64, %buffer: !paired) {
+  // expected-error @below {{cannot use a paired buffer, whose swizzle TMA lacks}}
+  warp.copy_in %a[%i, %i] box [64, 64] rows 0 to %buffer : <["M", 64], f32>, !paired
+  return
+}
+
+func.func @fetch_rows(%a: !array, %i: i64, %buffer: !warp.buffer<[24, 64], f16, swizzle 128>) {
+  // expected-error @below {{expects a multiple of 16 rows, but got}}
+  warp.fetch %a[%i, %i] rows 0 to %buffer : !array, <[24, 64], f16, swizzle 128>
+  return
+}
+
+func.func @fetch_unswizzled(%a: !array, %i: i64, %buffer: !flat) {
+  // expected-error @below {{expects a swizzled buffer of 'f16', but got}}
+  warp.fetch %a[%i, %i] rows 0 to %buffer : !array, !flat
+  return
+}
+
+func.func @land_negative() {
+  // expected-error @below {{attribute 'pending' failed to satisfy constraint}}
+  warp.land -1
+  return
+}
+
+func.func @put_layout(%x: !blocked, %a: !array, %i: i64) {
+  // expected-error @below {{in the accumulator layout of mma.sync}}
+  warp.put %x, %a[%i, %i] rows 0 : !blocked, !array
+  return
+}
+
+func.func @put_another_element(%x: !sum, %a: !array, %i: i64) {
+  // expected-error @below {{expects a value of the array's type}}
+  warp.put %x, %a[%i, %i] rows 0 : !sum, !array
+  return
+}
+
+func.func @put_adds_short_floats(%x: !operand, %a: !array, %i: i64) {
+  // expected-error @below {{stores floats, and adds only f32}}
+  warp.put %x, %a[%i, %i] rows 0 {add} : !operand, !array
+  return
+}
+
+func.func @put_coordinates(%x: !operand, %a: !array, %i: i64) {
+  // expected-error @below {{expects one coordinate for each axis}}
+  warp.put %x, %a[%i] rows 0 : !operand, !array
+  return
+}
+
+func.func @wgmma_of_f32(%a: !warp.buffer<[64, 64], f32, swizzle 128>) {
+  // expected-error @below {{reads 64 x 64 swizzled 16-bit floats from}}
+  %c = warp.mma %a, %a depth 64 : !warp.buffer<[64, 64], f32, swizzle 128>, <[64, 64], f32, swizzle 128> -> !sum
+  return
+}
+
+func.func @wgmma_to_fragments(%a: !buffer) {
+  // expected-error @below {{expects an f32 result in accumulator layout}}
+  %c = warp.mma %a, %a depth 64 : !buffer, !buffer -> tensor<32x64xf32, #fragments>
+  return
+}
+
+func.func @warp_mma_async(%a: !buffer) {
+  // expected-error @below {{cannot be async, as mma.sync is not}}
+  %c = warp.mma async %a, %a depth 64 {by_warp} : !buffer, !buffer -> !sum
+  return
+}
+
+func.func @warp_mma_of_integers(%a: !warp.buffer<[64, 64], i16, swizzle 128>) {
+  // expected-error @below {{reads 64 x 64 swizzled floats from}}
+  %c = warp.mma %a, %a depth 64 {by_warp} : !warp.buffer<[64, 64], i16, swizzle 128>, <[64, 64], i16, swizzle 128> -> !sum
+  return
+}
+
+func.func @warp_mma_lhs_across_warps(%a: tensor<32x64xf16, #fragments>, %b: !buffer) {
+  // expected-error @below {{expects a left operand of 32 x 64 'f16'}}
+  %c = warp.mma %a, %b depth 64 {by_warp} : tensor<32x64xf16, #fragments>, !buffer -> tensor<32x64xf32, #fragments>
   return
 }

@@ -4,6 +4,8 @@
 
 #schedule = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
                            staging = 1, balance = false>
+#by_warp = #attn.schedule<warpgroups = 1, stages = 2, outer = 1, resident = false, overlap = false, pingpong = false,
+                          staging = 1, balance = false, warp_mma = true>
 // CHECK-DAG: #[[$ACC:.*]] = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 #accumulator = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (8, 1, 8)], [(4, 1, 2), (8, 0, 1)], [(4, 0, 16)]>
 // CHECK-DAG: #[[$LANES:.*]] = #warp.layout<2, [(2, 0, 8)], [(4, 1, 1), (8, 0, 1)], [(4, 0, 16)]>
@@ -14,14 +16,18 @@
 #striped = #warp.layout<1, [(2, 0, 32)], [(32, 0, 1)], [(4)]>
 // CHECK-DAG: #[[$COLUMNS:.*]] = #warp.layout<1, [(2, 0, 1), (8, 0, 8)], [(4, 0, 2), (8)], [(4)]>
 #columns = #warp.layout<1, [(2, 0, 1), (8, 0, 8)], [(4, 0, 2), (8)], [(4)]>
+// CHECK-DAG: #[[$FRAGMENTS:.*]] = #warp.layout<2, {{.*}}, [(2, 0, 16), (2, 1, 16)]>
+#fragments = #warp.layout<2, [(2, 1, 1), (2, 0, 8), (2, 1, 8), (2, 1, 32)], [(4, 1, 2), (8, 0, 1)], [(2, 0, 16), (2, 1, 16)]>
 // Modes of size 1 go, and neighbours merge.
 // CHECK-DAG: #[[$MERGED:.*]] = #warp.layout<1, [], [(32, 0, 1)], []>
 #split = #warp.layout<1, [(1, 0, 32)], [(4, 0, 1), (8, 0, 4)], []>
 !array = !attn.array<["M", 64], f16>
 !buffer = !warp.buffer<[64, 64], f16, swizzle 128>
+!paired = !warp.buffer<[64, 64], f32, swizzle 128, paired true>
 !words = !warp.buffer<[2], i32, swizzle 0>
 !ring = !warp.ring<3 of <[2], i32, swizzle 0>>
 !sum = tensor<64x64xf32, #accumulator>
+!fragments = tensor<32x64xf32, #fragments>
 !operand = tensor<64x64xf16, #accumulator>
 
 // CHECK-LABEL: func private @types
@@ -175,5 +181,34 @@ func.func @optional_copies(%a: !array, %i: i64, %end: i64, %buffer: !buffer) {
 func.func @addition(%x: !sum, %a: !attn.array<["M", 64], f32>, %i: i64, %staging: !warp.buffer<[16, 32], f32, swizzle 128>) {
   // CHECK: warp.copy_out {{.*}} {add} : tensor<64x64xf32, #[[$ACC]]>, <["M", 64], f32>, <[16, 32], f32, swizzle 128>
   warp.copy_out %x, %a[%i, %i] rows 0 through %staging {add} : !sum, <["M", 64], f32>, <[16, 32], f32, swizzle 128>
+  return
+}
+
+// CHECK-LABEL: func @fetches
+// CHECK-SAME: (%[[A:.*]]: !attn.array<{{.*}}>, %[[I:.*]]: i64, %[[END:.*]]: i64, %[[MORE:.*]]: i1, %[[BUFFER:.*]]: !warp.buffer
+// CHECK-NEXT: warp.stage {{.*}}, warp_mma = true>
+func.func @fetches(%a: !array, %i: i64, %end: i64, %more: i1, %buffer: !buffer) {
+  warp.stage 1 #by_warp {
+    warp.role "worker" first 0 warps 4 {
+      // CHECK: warp.fetch %[[A]][%[[I]], %[[I]]] rows 0 to %[[BUFFER]] : <["M", 64], f16>, <[64, 64], f16, swizzle 128>
+      warp.fetch %a[%i, %i] rows 0 to %buffer : !array, !buffer
+      // CHECK: warp.fetch {{.*}} rows 0 below %[[END]] to %[[BUFFER]] if %[[MORE]] :
+      warp.fetch %a[%i, %i] rows 0 below %end to %buffer if %more : !array, !buffer
+      // CHECK: warp.land 1{{$}}
+      warp.land 1
+    }
+  }
+  return
+}
+
+// CHECK-LABEL: func @warp_mma
+// CHECK-SAME: (%[[B:.*]]: !warp.buffer<[64, 64], f32, swizzle 128, paired true>, %[[A:.*]]: !attn.array<{{.*}}>, %[[I:.*]]: i64)
+func.func @warp_mma(%b: !paired, %a: !attn.array<["M", 64], f32>, %i: i64) {
+  // CHECK: %[[S:.*]] = warp.mma %[[B]], %[[B]] depth 64 {by_warp, tf32} : {{.*}} -> tensor<32x64xf32, #[[$FRAGMENTS]]>
+  %s = warp.mma %b, %b depth 64 {by_warp, tf32} : !paired, !paired -> !fragments
+  // CHECK: warp.put %[[S]], %[[A]][%[[I]], %[[I]]] rows 0 : tensor<32x64xf32, #[[$FRAGMENTS]]>, <["M", 64], f32>
+  warp.put %s, %a[%i, %i] rows 0 : !fragments, <["M", 64], f32>
+  // CHECK: warp.put {{.*}} rows 0 below %[[I]] {add, transposed} :
+  warp.put %s, %a[%i, %i] rows 0 below %i {add, transposed} : !fragments, <["M", 64], f32>
   return
 }
