@@ -12,7 +12,7 @@ import attnc
 from attention_case import AttentionCase
 from attnc import _native
 from numerics import assert_equal, causal, window
-from sources import KERNELS, kernels, run_python
+from sources import KERNELS, TARGETS, kernels, run_python
 
 SOURCE = """
 import attnc.language as al
@@ -205,7 +205,7 @@ def test_signature_has_lifted_parameters_last():
     assert names == ["q", "k", "v", "out", "scale", "width", "slopes"]
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", TARGETS)
 def test_target_reaches_the_compiler(module, arch):
     pinned = module.doubled.with_arch(arch).specialize(extra=None)
     assert f".target {arch}\n" in pinned.ptx()
@@ -247,6 +247,14 @@ def test_target_of_a_device_that_does_not_exist(monkeypatch):
         attnc.device_arch(1000)
 
 
+def test_environment_names_the_target():
+    script = "import attnc, os, sys; os.environ['ATTNC_ARCH'] = sys.argv[1]; print(attnc.device_arch())"
+    assert run_python("-c", script, "sm_86").stdout == "sm_86\n"
+    assert (
+        "ATTNC_ARCH is 'sm_75', but the targets are " + ", ".join(TARGETS) in run_python("-c", script, "sm_75").stderr
+    )
+
+
 def test_schedule_reaches_the_compiler():
     two, three = (attnc.library.attention.specialize(head_dim=64).with_schedule(f"stages={n}") for n in (2, 3))
     assert two.ptx() != three.ptx()
@@ -282,13 +290,30 @@ def artifact_path(module, tmp_path):
     return path
 
 
-def test_artifact(gpu, artifact_path):
+def test_artifact(gpu, module, artifact_path):
     x, y = gpu.integers(-100, 100, 200, dtype=torch.float32), gpu.output(200)
+    artifact_path.write_text(module.doubled.specialize(extra=None).with_arch(attnc.device_arch()).ptx())
     artifact = attnc.load_artifact(artifact_path)
     artifact(x=x, y=y, gain=3.0)
     assert_equal(y, 6 * x)
     artifact(x, y, 4.0)
     assert_equal(y, 8 * x)
+
+
+def test_artifact_for_another_card(gpu, module):
+    major, minor = torch.cuda.get_device_capability()
+    arch = "sm_120" if major == 9 else "sm_90a"
+    artifact = attnc.Artifact.from_ptx(module.doubled.specialize(extra=None).with_arch(arch).ptx())
+    message = f"compiled for {arch}, but device 0 is sm_{major}{minor}; compile it for sm_"
+    with pytest.raises(attnc.DeviceError, match=message):
+        artifact(x=gpu.normal(200), y=gpu.output(200), gain=3.0)
+
+
+def test_artifact_for_a_card_with_more_shared_memory(gpu, module):
+    ptx = module.doubled.specialize(extra=None).with_arch("sm_80").ptx()
+    artifact = attnc.Artifact.from_ptx(re.sub(r'"shared_bytes":\d+', '"shared_bytes":999999', ptx))
+    with pytest.raises(attnc.DeviceError, match=r"has \d+ of the 999999 bytes of shared memory"):
+        artifact(x=gpu.normal(200), y=gpu.output(200), gain=3.0)
 
 
 def test_artifact_does_not_fall_back_to_the_cpu(artifact_path, x, y):

@@ -13,7 +13,7 @@ import torch
 
 from command import run_attnc
 from numerics import assert_attention, assert_equal, attention, window
-from sources import KERNELS, ROOT
+from sources import KERNELS, ROOT, TARGETS
 from test_backward_reference import assert_gradient
 
 GEMM = ROOT / "examples" / "gemm.attn"
@@ -21,6 +21,8 @@ VARIANTS = ROOT / "examples" / "variants.attn"
 SMALL = KERNELS / "cli.attn"
 SCALE = ("run", SMALL, "--kernel", "scale", "--device", "cpu")
 COPY = ("run", SMALL, "--kernel", "copy", "--device", "cpu")
+DEEP_TILES = ("-DBM=128", "-DBN=128", "-DBK=256")
+GEMMA = ("check", VARIANTS, "--kernel", "gemma", "-sB=1", "-sH=8", "-sM=512", "-sN=512")
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -48,7 +50,7 @@ def assert_refused(message, *arguments, **environment):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("command", ["compile", "check", "run", "bench", "inspect"])
+@pytest.mark.parametrize("command", ["compile", "check", "run", "bench", "inspect", "support"])
 def test_help(command):
     assert command in run_attnc("--help").stdout
     assert "Usage" in run_attnc(command, "--help").stdout
@@ -70,6 +72,7 @@ def test_version():
         ("compile", GEMM, "-D", "BN"),
         ("run", GEMM, "--device", "tpu"),
         ("bench", GEMM, "--repeats", "0"),
+        ("support", "--arch", "sm_75"),
     ],
 )
 def test_wrong_usage(arguments):
@@ -130,7 +133,47 @@ def test_define_leaves_out_an_optional_tensor():
 
 def test_check():
     assert "can be built for sm_90a" in run_attnc("check", GEMM).stdout
+    assert "can be built for sm_80" in run_attnc("check", GEMM, "--arch", "sm_80", *DEEP_TILES).stdout
     assert not list(Path().iterdir())
+
+
+def test_check_shapes_with_no_gpu_no_memory_and_no_scale():
+    sizes = "-sB=1024", "-sH=64", "-sM=1000000", "-sN=1000000"
+    report = run_attnc("check", ROOT / "examples" / "forward.attn", "--arch", "sm_86", *sizes, **NO_GPU).stdout
+    assert "can run on sm_86 with these shapes" in report
+
+
+def test_check_gives_the_workspace(backward):
+    sizes = "-sB=1", "-sH=2", "-sHK=1", "-sM=4096", "-sN=100"
+    report = run_attnc("check", *backward, *sizes, "-a", "width=40").stdout
+    sums_of_d_q = 2 * 4096 * 64 * 4
+    assert sums_of_d_q < int(re.search(r"in a workspace of (\d+) bytes", report)[1]) < 1.1 * sums_of_d_q
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((*GEMMA, "-sHK=3", "-a", "width=1"), "the heads of q must be a multiple of the heads of k and v"),
+        ((*GEMMA, "-a", "width=1"), "add --size HK=..."),
+        ((*GEMMA, "-sHK=2"), "add --arg width=..."),
+        (("check", GEMM, "-a", "a=x.npy", "-a", "b=x.npy"), "'b' must have shape [K, N] with 3 elements along axis 0"),
+        (("check", GEMM, f"-sM={2**30}", f"-sN={2**30}", "-sK=16"), "a grid of more than 1073741824 points"),
+    ],
+)
+def test_check_refuses_shapes(arguments, message):
+    np.save("x.npy", np.ones((2, 3), np.float32))
+    assert_refused(message, *arguments)
+
+
+@pytest.mark.parametrize("arch", TARGETS)
+def test_support_is_as_the_manual_says(arch):
+    def split(table):
+        return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+
+    page = (ROOT / "docs" / "targets.md").read_text()
+    rows = split(re.search(r"^\| Forward and backward.*?\n(?=\n)", page, re.MULTILINE | re.DOTALL)[0])
+    assert rows[0][1:] == TARGETS
+    assert split(run_attnc("support", "--arch", arch).stdout) == [[row[0], row[rows[0].index(arch)]] for row in rows]
 
 
 @pytest.mark.parametrize("existing", [False, True], ids=["new", "existing"])
@@ -141,7 +184,8 @@ def test_check():
         (("broken.attn",), "broken.attn:1:5: error: this '(' is never closed\na = (\n    ^\n"),
         ((VARIANTS,), "has several kernels; choose one of: gemma, local_alibi"),
         ((GEMM, "--kernel", "gem"), "has no kernel 'gem'; choose one of: gemm"),
-        ((GEMM, "--arch", "sm_50"), "cannot compile for 'sm_50'"),
+        ((GEMM, "--arch", "sm_50"), "cannot compile for 'sm_50': the targets are " + ", ".join(TARGETS)),
+        ((GEMM, "--arch", "sm_86", *DEEP_TILES), "but a block has 101376 on sm_86; use smaller tiles"),
         ((GEMM, "-DBX=64"), "has no parameter 'BX'; did you mean"),
         ((GEMM, "-DBN=64+"), "expected an expression"),
         ((GEMM, "-DBN=64 128"), "expected the end of the expression"),

@@ -17,7 +17,7 @@ def check_product(memory, dtype, **tile_sizes):
     assert_equal(c, a.double() @ b.double())
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
 def test_product(memory, dtype):
     check_product(memory, dtype)
 
@@ -27,8 +27,8 @@ def test_tile_sizes(memory, rows, columns, inner):
     check_product(memory, torch.bfloat16, BM=rows, BN=columns, BK=inner)
 
 
-def test_f32_operands_on_the_evaluator(cpu):
-    a, b, c = cpu.normal(70, 100), cpu.normal(100, 50), cpu.output(70, 50)
+def test_f32_operands_keep_their_precision(memory):
+    a, b, c = memory.normal(70, 100), memory.normal(100, 50), memory.output(70, 50)
     kernels("dots").product(a=a, b=b, c=c, T=torch.float32)
     assert_close(c, a.double() @ b.double(), 1e-4)
 
