@@ -26,8 +26,8 @@ public:
   Tracer(RoleOp role, Known known, int64_t longest)
       : role(role), known(std::move(known)), lengths{2, longest, 0, 1, 3} {
     role.walk([&](Operation *op) {
-      if (isa<WaitOp, ArriveOp, AdvanceOp, CopyInOp, FetchOp, LandOp, MmaOp, RetireOp, ReadOp, WriteOp, SendOp, ReceiveOp, SyncOp,
-              TakeBatonOp, PassBatonOp>(op))
+      if (isa<WaitOp, ArriveOp, AdvanceOp, CopyInOp, FetchOp, LandOp, MmaOp, RetireOp, ReadOp, WriteOp, SendOp,
+              ReceiveOp, SyncOp, TakeBatonOp, PassBatonOp>(op))
         while (op != role && relevant.insert(op).second)
           op = op->getParentOp();
     });

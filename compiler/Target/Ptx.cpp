@@ -35,7 +35,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
   });
   llvm::Triple triple("nvptx64-nvidia-cuda");
   std::string error;
-  // PTX 8.7 is the first whose TMA loads can name shared::cta, and that has sm_120. At level None, wgmma's registers are copied in flight.
+  // PTX 8.7 is the first whose TMA loads can name shared::cta, and that has sm_120. At level None, wgmma's registers
+  // are copied in flight.
   return std::unique_ptr<llvm::TargetMachine>(llvm::TargetRegistry::lookupTarget(triple, error)
                                                   ->createTargetMachine(triple, target.name, "+ptx87", {}, std::nullopt,
                                                                         std::nullopt, llvm::CodeGenOptLevel::Less));

@@ -72,7 +72,9 @@ public:
     for (Stream &stream : streams)
       placeRefill(stream);
     // Of those that share a sync, the one that is needed soonest goes first.
-    llvm::sort(streams, [](const Stream &a, const Stream &b) { return a.distance != b.distance ? a.distance < b.distance : a.await->isBeforeInBlock(b.await); });
+    llvm::sort(streams, [](const Stream &a, const Stream &b) {
+      return a.distance != b.distance ? a.distance < b.distance : a.await->isBeforeInBlock(b.await);
+    });
     for (Stream &stream : llvm::reverse(streams))
       move(stream);
     auto order = llvm::to_vector(llvm::make_pointer_range(streams));
@@ -166,8 +168,7 @@ private:
     }
     builder.setInsertionPointAfter(stream.refill);
     Int iteration = integer(loop.getInductionVar()) + stream.distance;
-    stream.fetch =
-        fetchFor(stream, iteration, stream.distance ? Value(iteration < loop.getUpperBound()) : Value());
+    stream.fetch = fetchFor(stream, iteration, stream.distance ? Value(iteration < loop.getUpperBound()) : Value());
   }
 
   /// Only fetches that are sure to have run count. Leaving one out makes a wait longer.

@@ -22,7 +22,8 @@ public:
   Segment(SyncOp sync, bool after) : after(after) { extend(sync); }
 
   bool writesWhatIsUsedBy(const Segment &other) const {
-    return llvm::any_of(written, [&](Memory memory) { return other.read.contains(memory) || other.written.contains(memory); });
+    return llvm::any_of(written,
+                        [&](Memory memory) { return other.read.contains(memory) || other.written.contains(memory); });
   }
 
   bool lands = false;
@@ -46,7 +47,8 @@ private:
     if (isa<NthOp>(op) || (isa<FetchOp>(op) && !after))
       return;
     for (Value operand : op->getOperands())
-      if (isa<BufferType>(operand.getType()) || (isa<attn::GatherOp, attn::ScatterOp>(op) && isa<attn::ArrayType>(operand.getType())))
+      if (isa<BufferType>(operand.getType()) ||
+          (isa<attn::GatherOp, attn::ScatterOp>(op) && isa<attn::ArrayType>(operand.getType())))
         (isa<WriteOp, FetchOp, attn::ScatterOp>(op) ? written : read).insert(identify(operand));
   }
 

@@ -57,7 +57,9 @@ static Access getAccess(BufferType buffer, RankedTensorType tensor, bool transpo
   return {buffer, transposed ? getLayout(tensor).transpose() : getLayout(tensor), byBlocks};
 }
 
-Access warp::getAccess(ReadOp op) { return ::getAccess(op.getBuffer().getType(), op.getType(), op.getTransposed(), true); }
+Access warp::getAccess(ReadOp op) {
+  return ::getAccess(op.getBuffer().getType(), op.getType(), op.getTransposed(), true);
+}
 
 Access warp::getAccess(WriteOp op) {
   return ::getAccess(op.getBuffer().getType(), op.getValue().getType(), false, getTarget(op).hasStmatrix);

@@ -52,8 +52,9 @@ Layout Layout::chunks(int64_t rows, int64_t columns, int64_t length, int64_t acr
   int64_t down = std::gcd(warps, rows / height);
   int64_t span = warps / down * width;
   Modes registers{{length, 1, 1}, {divideCeilSigned(columns, span), 1, span}, {rows / height / down, 0, height * down}};
-  return {2,
-          {registers, Modes{{across, 1, length}, {height, 0, 1}}, Modes{{down, 0, height}, {warps / down, 1, width}}, {}}};
+  return {
+      2,
+      {registers, Modes{{across, 1, length}, {height, 0, 1}}, Modes{{down, 0, height}, {warps / down, 1, width}}, {}}};
 }
 
 Layout Layout::getLeftOperand(int64_t depth) const {

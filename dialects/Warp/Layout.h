@@ -146,8 +146,8 @@ template <typename Address> Address swizzle(const Address &address, int64_t rowB
   return address ^ (((address >> 7) & (rowBytes / 16 - 1)) << 4);
 }
 
-/// A swizzle of 128 bytes for f32 operands of mma.sync, which are read as pairs along 4 neighbouring rows, or one by one
-/// from every second row. Either way the 4 rows differ in the upper two bits of the chunk's index.
+/// A swizzle of 128 bytes for f32 operands of mma.sync, which are read as pairs along 4 neighbouring rows, or one by
+/// one from every second row. Either way the 4 rows differ in the upper two bits of the chunk's index.
 template <typename Address> Address swizzlePairs(const Address &address) {
   return address ^ (((address >> 7) & 3) << 5) ^ (((address >> 9) & 1) * 48);
 }

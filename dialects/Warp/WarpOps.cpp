@@ -90,8 +90,8 @@ template <typename Op> static LogicalResult verifyCopy(Op op, BufferType buffer)
     return failure();
   if (array.getRank() > 5)
     return op.emitOpError("needs a tensor map of more than 5 axes");
-  bool isRow = llvm::is_one_of<Op, CopyInOp, FetchOp>::value && buffer.getShape().size() == 2 && buffer.getShape()[0] == 1 &&
-               buffer.getBytes() >= 128;
+  bool isRow = llvm::is_one_of<Op, CopyInOp, FetchOp>::value && buffer.getShape().size() == 2 &&
+               buffer.getShape()[0] == 1 && buffer.getBytes() >= 128;
   if (buffer.getPaired() && !std::is_same_v<Op, FetchOp>)
     return op.emitOpError("cannot use a paired buffer, whose swizzle TMA lacks");
   if ((!buffer.getSwizzle() && !isRow) || buffer.getElementType() != attn::getLoadedType(array))

@@ -98,7 +98,7 @@ void Launch::enqueue(void *const *addresses, std::span<char> workspace, CUstream
       pointers.push_back(&values[index]);
     }
     int64_t blocks = entry.persistent ? std::min<int64_t>(stage.items, loaded.multiprocessors) : stage.items;
-    ATTNC_CUDA(cuLaunchKernel, loaded.functions[stage.entry], blocks, 1,
-               1, entry.threads, 1, 1, entry.sharedBytes, stream, pointers.data(), nullptr);
+    ATTNC_CUDA(cuLaunchKernel, loaded.functions[stage.entry], blocks, 1, 1, entry.threads, 1, 1, entry.sharedBytes,
+               stream, pointers.data(), nullptr);
   }
 }

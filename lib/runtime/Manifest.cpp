@@ -76,8 +76,8 @@ Manifest::Manifest(std::string_view ptx) : json(extractJson(ptx)) {
     signature = Signature(root);
     counters = root.at("counters");
     for (const Json &entry : root.at("entries")) {
-      entries.push_back(
-          {entry.at("name"), entry.at("threads"), entry.at("shared_bytes"), Expression(entry.at("items")), entry.value("persistent", true)});
+      entries.push_back({entry.at("name"), entry.at("threads"), entry.at("shared_bytes"), Expression(entry.at("items")),
+                         entry.value("persistent", true)});
       for (const Json &slot : entry.at("parameters"))
         entries.back().slots.push_back(readSlot(slot, signature));
     }

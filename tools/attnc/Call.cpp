@@ -95,7 +95,8 @@ Call::Call(const AttncKernel *kernel, const Options &options, Purpose purpose)
   runtime::Integers sizes = findSizes(*this, options, purpose);
   std::mt19937_64 engine(options.seed);
   for (const runtime::Parameter &parameter : signature.parameters) {
-    bool changesNothing = purpose == Purpose::Check ? parameter.type.isFloat() : purpose == Purpose::Mask && parameter.name == "scale";
+    bool changesNothing =
+        purpose == Purpose::Check ? parameter.type.isFloat() : purpose == Purpose::Mask && parameter.name == "scale";
     if (changesNothing && !parameter.isTensor)
       scalars.try_emplace(parameter.name, parseNumber("", "1"));
     if (!parameter.isTensor && !parameter.fallback && !scalars.contains(parameter.name))

@@ -12,7 +12,8 @@ namespace attnc::cli {
 
 struct Call {
   /// To run, tensors that the options do not give are random, or zero if the kernel writes them. To draw a mask, the
-  /// floats among them are zero, the others must be given, and sizes default to 1. To check shapes, they have no elements.
+  /// floats among them are zero, the others must be given, and sizes default to 1. To check shapes, they have no
+  /// elements.
   enum class Purpose : uint8_t { Run, Mask, Check };
   Call(const AttncKernel *kernel, const Options &options, Purpose purpose = Purpose::Run);
 

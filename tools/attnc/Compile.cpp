@@ -38,7 +38,8 @@ Owned<AttncKernel> cli::loadKernel(const Options &options, const std::string &ap
 
 std::string cli::compileKernel(AttncKernel *kernel, const Options &options) {
   AttncOutput *compiled = nullptr;
-  require(attncKernelCompile(kernel, options.getArch().c_str(), options.schedule.c_str(), options.emit.c_str(), &compiled));
+  require(
+      attncKernelCompile(kernel, options.getArch().c_str(), options.schedule.c_str(), options.emit.c_str(), &compiled));
   Owned<AttncOutput> output(compiled, attncOutputDestroy);
   if (options.explain)
     std::cerr << attncOutputExplanation(compiled);

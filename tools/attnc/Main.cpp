@@ -50,7 +50,9 @@ void addCommands(CLI::App &app, Options &options) {
       ->capture_default_str();
   compiling->add_option("-o,--output", options.output, "The file to write; the default is the standard output");
 
-  addShapes(addSourceCommand(app, options, "check", "Tell whether a kernel can be built for the target, and run on given shapes", check), options);
+  addShapes(addSourceCommand(app, options, "check",
+                             "Tell whether a kernel can be built for the target, and run on given shapes", check),
+            options);
 
   app.add_subcommand("support", "Print which types, head dims and features the library has on each target")
       ->callback([&] { support(options); })

@@ -58,7 +58,8 @@ std::vector<Row> listRows() {
 
 bool canBuild(const Row &row, const std::string &suffix, const std::string &arch) {
   // What comes after this stage refuses nothing.
-  Options options{.file = "support.attn", .kernel = row.kernel + suffix, .arch = arch, .emit = "warp", .defines = row.defines};
+  Options options{
+      .file = "support.attn", .kernel = row.kernel + suffix, .arch = arch, .emit = "warp", .defines = row.defines};
   try {
     compileKernel(createKernel(kSource, options).get(), options);
     return true;
@@ -76,7 +77,9 @@ std::string describe(const Row &row, const std::string &arch) {
 void printRow(const std::string &label, const std::vector<std::string> &cells) {
   constexpr size_t kLabelWidth = 27;
   constexpr size_t kCellWidth = 6;
-  auto pad = [](const std::string &text, size_t width) { return text + std::string(width - std::min(width, text.size()), text == "---" ? '-' : ' '); };
+  auto pad = [](const std::string &text, size_t width) {
+    return text + std::string(width - std::min(width, text.size()), text == "---" ? '-' : ' ');
+  };
   std::cout << "| " << pad(label, kLabelWidth);
   for (const std::string &cell : cells)
     std::cout << " | " << pad(cell, kCellWidth);

@@ -183,8 +183,11 @@ SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream) {
     if (auto *box = std::get_if<Box>(&match))
       staged.push_back({load, *box});
     else
-      explain(load.getLoc(), (feedsDot(load) ? "this operand of a dot" : "this matrix") +
-                                 Twine(getTarget(grid).hasWgmma && !attn::hasF32Dot(grid) ? " is not loaded by TMA, because " : " is not loaded by cp.async, because ") + std::get<StringRef>(match));
+      explain(load.getLoc(),
+              (feedsDot(load) ? "this operand of a dot" : "this matrix") +
+                  Twine(getTarget(grid).hasWgmma && !attn::hasF32Dot(grid) ? " is not loaded by TMA, because "
+                                                                           : " is not loaded by cp.async, because ") +
+                  std::get<StringRef>(match));
   });
   return staged;
 }

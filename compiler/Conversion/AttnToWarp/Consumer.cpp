@@ -81,7 +81,8 @@ private:
     auto slot = SlotOp::create(builder, load.getLoc(), ring, TurnOp::create(builder, load.getLoc(), ring));
     bool transposed = isReadTransposed(load);
     if (schedule.getWarpMma())
-      FetchOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot, Value());
+      FetchOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot,
+                      Value());
     else if (!feedsDot(load) && box.rows)
       FillOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot,
                      transposed);
@@ -139,8 +140,8 @@ private:
   void put(attn::StoreOp store, Box box) {
     Operand stored = getStored(store);
     builder.setInsertionPoint(store);
-    PutOp::create(builder, store.getLoc(), stored.matrix, store.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis,
-                  store.getUpdate() == attn::Update::Add, stored.transposed);
+    PutOp::create(builder, store.getLoc(), stored.matrix, store.getArray(), box.getOrigin(), box.getLimit(),
+                  box.rowAxis, store.getUpdate() == attn::Update::Add, stored.transposed);
     store.erase();
   }
 

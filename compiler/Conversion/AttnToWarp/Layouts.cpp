@@ -33,7 +33,8 @@ static SmallVector<int64_t> getVaryingAxes(attn::BroadcastOp op) {
   return axes;
 }
 
-Layouts::Layouts(RoleOp role) : role(role), warps(static_cast<int>(role.getWarps())), byWarp(role.getParentOp().getSchedule().getWarpMma()) {
+Layouts::Layouts(RoleOp role)
+    : role(role), warps(static_cast<int>(role.getWarps())), byWarp(role.getParentOp().getSchedule().getWarpMma()) {
   role.walk([](attn::ReshapeOp op) {
     OpBuilder builder(op);
     op.replaceAllUsesWith(exchange(builder, op.getSource(), op.getType()));
@@ -46,7 +47,8 @@ Layouts::Layouts(RoleOp role) : role(role), warps(static_cast<int>(role.getWarps
 
 Layout Layouts::getAccumulator(Value tensor) const {
   ArrayRef<int64_t> shape = attn::getShape(tensor);
-  return byWarp ? Layout::fragments(shape[0], shape[1], warps) : Layout::accumulator(shape[0], shape[1], warps / kGroupWarps);
+  return byWarp ? Layout::fragments(shape[0], shape[1], warps)
+                : Layout::accumulator(shape[0], shape[1], warps / kGroupWarps);
 }
 
 Layout Layouts::getDefault(Value tensor) const { return Layout::blocked(attn::getShape(tensor), warps); }

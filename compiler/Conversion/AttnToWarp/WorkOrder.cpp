@@ -105,8 +105,8 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads)
                       return store.getUpdate() == attn::Update::Add ? WalkResult::interrupt() : WalkResult::advance();
                     })
                     .wasInterrupted();
-    Attribute fitting =
-        makeHostExpression("max", makeHostExpression("//", number(one, getTarget(grid).cacheBytes / (adds ? 4 : 2)), elements), one);
+    Attribute fitting = makeHostExpression(
+        "max", makeHostExpression("//", number(one, getTarget(grid).cacheBytes / (adds ? 4 : 2)), elements), one);
     section = divideUp(others, divideUp(others, fitting));
   } else if (dependence[0] && dependence[1]) {
     section = makeHostExpression("min", others, number(one, kSquareSide));

@@ -10,10 +10,10 @@ static Int getExtent(Thread &thread, Value array, size_t axis) {
   return thread.getHostValue(cast<attn::ArrayType>(array.getType()).getExtent(axis));
 }
 
-/// Scratch is contiguous, so some of its strides are constants.
+/// Scratch is contiguous, so some of its strides are constants. That pays where warps compute every address.
 static Int getStride(Thread &thread, Value array, size_t axis) {
   auto type = cast<attn::ArrayType>(array.getType());
-  int64_t stride = array.getDefiningOp<attn::ScratchOp>() ? 1 : 0;
+  int64_t stride = array.getDefiningOp<attn::ScratchOp>() && thread.isByWarp() ? 1 : 0;
   for (size_t inner = axis + 1; inner < type.getRank(); ++inner)
     stride = std::min(stride * type.getStaticExtent(inner).value_or(0), attn::kMaxExtent) % attn::kMaxExtent;
   return stride ? thread.constant(stride, 64) : thread.integer(thread.parameters.getStride(array, axis));
@@ -52,14 +52,17 @@ Registers Box::getCoordinates(int64_t column) const {
 Window lowering::getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef<Int> indices, const Int &rows) {
   auto stride = [&](size_t axis) { return getStride(thread, array, axis); };
   Int offset = thread.constant(0, 64);
-  Int inside = rows;
-  for (auto [axis, index] : llvm::enumerate(indices)) {
-    offset = index.to(64) * stride(axis) + offset;
-    inside = (index < attn::kMaxExtent).select(inside, 0);
+  Int inside = thread.constant(1, 1);
+  // The rows come last, as a loop seldom changes anything else.
+  auto axes = llvm::to_vector(llvm::seq(indices.size()));
+  std::swap(axes[rowAxis], axes.back());
+  for (size_t axis : axes) {
+    offset = indices[axis].to(64) * stride(axis) + offset;
+    inside = (indices[axis] < attn::kMaxExtent) & inside;
   }
   int64_t bytes = getElementBytes(cast<attn::ArrayType>(array.getType()).getElementType());
   size_t last = indices.size() - 1;
-  return {offset * bytes + thread.parameters.getAddress(array), stride(rowAxis), stride(last), inside,
+  return {offset * bytes + thread.parameters.getAddress(array), stride(rowAxis), stride(last), inside.select(rows, 0),
           getExtent(thread, array, last).to(32) - indices.back()};
 }
 

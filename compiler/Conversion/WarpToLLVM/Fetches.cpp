@@ -35,9 +35,9 @@ void copyChunks(Thread &thread, FetchOp op, const Window &window) {
     else
       extent = ~(known && start[1] + reach <= *known ? inside : inside & (left > 0));
     Value wanted = start[1] + reach <= width ? thread.constant(1, 1) : column < width - start[1];
-    thread.assemble("@$3 cp.async.cg.shared.global.L2::128B [$0], [$1], 16, $2;", {},
-                    {thread.getSharedAddress(places.locate(instruction)),
-                     first + window.rowStride * (start[0] * bytes) + start[1] * bytes, extent, wanted});
+    auto [address, offset] = places.locate(instruction);
+    thread.assemble("@$3 cp.async.cg.shared.global.L2::128B [$0+" + Twine(offset) + "], [$1], 16, $2;", {},
+                    {address, first + window.rowStride * (start[0] * bytes) + start[1] * bytes, extent, wanted});
   }
 }
 
@@ -53,7 +53,8 @@ void copyElements(Thread &thread, FetchOp op, const Window &window) {
     Int inside = (column < window.columns).select(window.rows - top, 0);
     Registers values;
     for (int64_t row = 0; row < kStrandRows; ++row, address = address + window.rowStride * bytes)
-      values.push_back(emitLoad(thread, thread.getIntegerType(8 * bytes), address, inside > row, Thread::Effects::Some));
+      values.push_back(
+          emitLoad(thread, thread.getIntegerType(8 * bytes), address, inside > row, Thread::Effects::Some));
     Int place = getSwizzledOffset(type, thread.constant(type.getShape()[0]), top, column);
     for (auto [row, value] : llvm::zip(llvm::seq(kStrandRows), values))
       LLVM::StoreOp::create(

@@ -12,22 +12,28 @@ namespace attnc::lowering {
 class Fragments {
 public:
   /// `buffer` is an offset in shared memory.
-  Fragments(Thread &thread, warp::Access access, const Int &buffer)
-      : thread(thread), access(std::move(access)), buffer(buffer) {}
+  Fragments(Thread &thread, warp::Access access, const Int &buffer);
 
-  /// The offset at which this thread points in one instruction.
-  Int locate(int64_t instruction);
+  /// An address in shared memory. Instructions, and buffers of one type, share the registers as far as they can.
+  struct Place {
+    Int address;
+    int64_t offset;
+  };
+
+  /// Where this thread points in one instruction.
+  Place locate(int64_t instruction);
 
   /// `count` of the thread's elements, from `first` on.
   Registers load(int64_t first, int64_t count);
   void store(ArrayRef<Value> registers);
 
 private:
+  Value getPointer(int64_t instruction);
   Registers load(Value pointer);
 
   Thread &thread;
   warp::Access access;
-  Int buffer;
+  Place buffer;
   DenseMap<int64_t, Value> bases;
 };
 

@@ -31,9 +31,11 @@ public:
         first(thread.isFirstHolder(layout)) {}
 
   void emit() {
-    if (op.getAdd() || op.getTransposed())
-      return emitElements();
-    thread.when(thread.isDescribable(op.getArray()), [&] { emitRuns(); }, [&] { emitElements(); });
+    // ptxas gives each predicated addition a branch of its own.
+    if (op.getAdd())
+      return thread.when((window.rows >= layout.getExtent(0)) & (window.columns >= layout.getExtent(1)) & first,
+                         [&] { emitElements(/*inside=*/true); }, [&] { emitElements(/*inside=*/false); });
+    thread.when(thread.isDescribable(op.getArray()), [&] { emitRuns(); }, [&] { emitElements(/*inside=*/false); });
   }
 
 private:
@@ -42,12 +44,12 @@ private:
     return getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
   }
 
-  void emitElements() {
+  void emitElements(bool inside) {
     Corner corner(window, thread.getCoordinate(layout, 0), thread.getCoordinate(layout, 1),
                   getElementBytes(type.getElementType()));
     for (auto [index, value] : llvm::enumerate(thread.getElements(op.getValue()))) {
       Coordinate at = layout.apply(Level::Register, static_cast<int64_t>(index));
-      Value wanted = corner.holds(at) & first;
+      Value wanted = inside ? thread.constant(1, 1) : corner.holds(at) & first;
       if (op.getAdd())
         thread.assemble("@$2 red.relaxed.gpu.global.add.f32 [$0], $1;", {}, {corner.locate(at), value, wanted});
       else

@@ -185,6 +185,11 @@ Int Thread::getSharedAddress(Value offset) {
   return integer(LLVM::PtrToIntOp::create(*this, getI32Type(), shared)) + offset;
 }
 
+Value Thread::getSharedPointerAt(Value address, int64_t offset) {
+  return LLVM::GEPOp::create(*this, shared.getType(), getI8Type(),
+                             LLVM::IntToPtrOp::create(*this, shared.getType(), address), Value(constant(offset)));
+}
+
 Int Thread::isBelow(const Int &index, const Int &extent) {
   auto widened = Value(index).getDefiningOp<arith::ExtSIOp>();
   return widened ? integer(widened.getIn()).to(32).within(extent.to(32)) : index.within(extent);

@@ -62,6 +62,8 @@ public:
   Value getSharedPointer(Value offset);
   /// The same place as an i32, which is how PTX and wgmma descriptors take it.
   Int getSharedAddress(Value offset);
+  /// From such an address, and a constant that is to stay in the instruction.
+  Value getSharedPointerAt(Value address, int64_t offset);
 
   /// 0 <= index < extent, for i64 values and the extent of an array.
   Int isBelow(const Int &index, const Int &extent);

@@ -62,8 +62,8 @@ public:
         Block rhs = split(right.load(rightLayout.locate(Level::Register, {step, column}), kBlockElements));
         for (auto [row, lhs] : llvm::zip(corners[0], lefts))
           for (int64_t half : {0, 1})
-            accumulate(MutableArrayRef(sums).slice(layout.locate(Level::Register, {row, column + 8 * half}), kSums), lhs,
-                       rhs, half, step == 0 && !op.getAccumulator());
+            accumulate(MutableArrayRef(sums).slice(layout.locate(Level::Register, {row, column + 8 * half}), kSums),
+                       lhs, rhs, half, step == 0 && !op.getAccumulator());
       }
     }
     return sums;
@@ -75,15 +75,19 @@ private:
     if (!element.isF32())
       return {loaded};
     Block block;
-    auto toBits = [&](Value real) { return thread.integer(arith::BitcastOp::create(thread, thread.getI32Type(), real)); };
+    auto toBits = [&](Value real) {
+      return thread.integer(arith::BitcastOp::create(thread, thread.getI32Type(), real));
+    };
     for (Value value : loaded) {
       if (op.getTf32()) {
-        block.high.append(thread.assemble("cvt.rna.tf32.f32 $0, $1;", thread.getI32Type(), value, Thread::Effects::None));
+        block.high.append(
+            thread.assemble("cvt.rna.tf32.f32 $0, $1;", thread.getI32Type(), value, Thread::Effects::None));
         continue;
       }
       Int high = (toBits(value) + int64_t{attn::kHalfTf32Unit}) & static_cast<int32_t>(attn::kTf32Bits);
       block.high.push_back(high);
-      block.low.push_back(toBits(arith::SubFOp::create(thread, value, arith::BitcastOp::create(thread, element, high))));
+      block.low.push_back(
+          toBits(arith::SubFOp::create(thread, value, arith::BitcastOp::create(thread, element, high))));
     }
     return block;
   }

@@ -17,7 +17,7 @@ using namespace attnc::plan;
 namespace {
 constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages",   "outer",   "resident",
                                                               "overlap",    "pingpong", "staging", "balance",
-                                                              "shallow",    "stream",   "lean", "warp_mma"};
+                                                              "shallow",    "stream",   "lean",    "warp_mma"};
 /// Past this, spilling would make the kernel useless and its compilation slow.
 constexpr int64_t kMaxRegisters = 2048;
 
@@ -35,7 +35,8 @@ FailureOr<Pins> parsePins(StringRef text, Location loc) {
     if (value.trim().getAsInteger(10, number))
       return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
     auto index = static_cast<Field>(field - kFieldNames.begin());
-    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance, Stream, Lean, WarpMma}, index) && number != 0 && number != 1)
+    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance, Stream, Lean, WarpMma}, index) && number != 0 &&
+        number != 1)
       return emitError(loc) << "the schedule's field '" << *field << "' is 0 or 1, not " << number;
     pins[index] = number;
   }
