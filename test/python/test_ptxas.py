@@ -7,27 +7,38 @@ import subprocess
 import pytest
 
 from command import run_attnc
-from sources import ROOT
+from sources import ROOT, TARGETS
 
 pytestmark = pytest.mark.skipif(shutil.which("ptxas") is None, reason="ptxas is not on the PATH")
 
 # A kernel is a decorated definition, or a specialisation of the library's.
 KERNEL = re.compile(r"^@al\.kernel\ndef (\w+)|^(\w+) = attention(?:_varlen)?\(", re.MULTILINE)
-EXAMPLES = [
-    pytest.param(path, defined or specialised, id=f"{path.stem}-{defined or specialised}")
-    for path in sorted((ROOT / "examples").rglob("*.attn"))
-    for defined, specialised in KERNEL.findall(path.read_text())
-]
 
+
+def list_examples():
+    """Each kernel at dims 64 and 128 if it has a dim, and at its own if that is another."""
+    for path in sorted((ROOT / "examples").rglob("*.attn")):
+        text = path.read_text()
+        for defined, specialised in KERNEL.findall(text):
+            dim = "head_dim" if specialised else "D" if "D: al.constexpr" in text else None
+            choices = [[f"-D{dim}=64"], [f"-D{dim}=128"]] if dim else [[]]
+            if re.search(rf"^{specialised} = .*head_dim=256", text, re.MULTILINE):
+                choices.append([])
+            for defines in choices:
+                kernel = defined or specialised
+                yield pytest.param(path, kernel, defines, id=f"{path.stem}-{kernel}{''.join(defines)}")
+
+
+EXAMPLES = list(list_examples())
 
 # These gather an element for each pair in their partial tiles, where ptxas starts more loads than it has registers for.
 SPILL_BYTES = {"relative_attention": 128, "block_sparse_attention": 128}
 
 
-def assert_assembles_cleanly(directory, *arguments, spill_bytes=0):
+def assert_assembles_cleanly(directory, *arguments, arch="sm_90a", spill_bytes=0):
     ptx = directory / "kernel.ptx"
-    run_attnc("compile", *arguments, "-o", ptx)
-    command = ["ptxas", "-v", "-arch", "sm_90a", ptx, "-o", directory / "kernel.cubin"]
+    run_attnc("compile", *arguments, "--arch", arch, "-o", ptx)
+    command = ["ptxas", "-v", "-arch", arch, ptx, "-o", directory / "kernel.cubin"]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=120)
     assert result.returncode == 0, result.stdout
     assert not re.search(r"C75\d\d|warning", result.stdout), result.stdout
@@ -48,24 +59,38 @@ def assert_uses_hopper(ptx):
         assert "setmaxnreg.dec" in ptx
 
 
+def assert_uses_tensor_cores(ptx, arch):
+    if arch == "sm_90a":
+        assert_uses_hopper(ptx)
+    else:
+        assert all(name in ptx for name in ("mma.sync", "ldmatrix", "cp.async.cg"))
+
+
+@pytest.fixture
+def library(tmp_path):
+    source = tmp_path / "library.attn"
+    source.write_text("from attnc.library import attention, attention_backward, causal\n")
+    return source
+
+
 def test_every_example_file_has_a_kernel():
     assert {example.values[0] for example in EXAMPLES} == set((ROOT / "examples").rglob("*.attn"))
 
 
-@pytest.mark.parametrize(("path", "kernel"), EXAMPLES)
-def test_example(tmp_path, path, kernel):
-    ptx = assert_assembles_cleanly(tmp_path, path, "--kernel", kernel, spill_bytes=SPILL_BYTES.get(kernel, 0))
-    if "attn.dot" in run_attnc("compile", path, "--kernel", kernel, "--emit", "attn").stdout:
-        assert_uses_hopper(ptx)
+@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize(("path", "kernel", "defines"), EXAMPLES)
+def test_example(tmp_path, path, kernel, defines, arch):
+    allowed = SPILL_BYTES.get(kernel, 0) if arch == "sm_90a" else 0
+    ptx = assert_assembles_cleanly(tmp_path, path, "--kernel", kernel, *defines, arch=arch, spill_bytes=allowed)
+    assert_uses_tensor_cores(ptx, arch)
 
 
 @pytest.mark.parametrize("mask", ["None", "causal"])
 @pytest.mark.parametrize("dim", [64, 128, 256])
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
-def test_library(tmp_path, dtype, dim, mask):
-    source = tmp_path / "library.attn"
-    source.write_text("from attnc.library import attention, causal\n")
-    ptx = assert_assembles_cleanly(tmp_path, source, f"-Ddtype=al.{dtype}", f"-Dhead_dim={dim}", f"-Dmask={mask}")
+def test_library(tmp_path, library, dtype, dim, mask):
+    defines = f"-Ddtype=al.{dtype}", f"-Dhead_dim={dim}", f"-Dmask={mask}"
+    ptx = assert_assembles_cleanly(tmp_path, library, "--kernel", "attention", *defines)
     assert_uses_hopper(ptx)
     assert f".f32.{dtype}.{dtype}" in ptx
 
@@ -73,10 +98,18 @@ def test_library(tmp_path, dtype, dim, mask):
 @pytest.mark.parametrize("mask", ["None", "causal"])
 @pytest.mark.parametrize("dim", [64, 128])
 @pytest.mark.parametrize("deterministic", [False, True])
-def test_library_backward(tmp_path, dim, mask, deterministic):
-    source = tmp_path / "library.attn"
-    source.write_text("from attnc.library import attention_backward, causal\n")
+def test_library_backward(tmp_path, library, dim, mask, deterministic):
     defines = "-Dd_lse=None", f"-Dhead_dim={dim}", f"-Dmask={mask}", f"-Ddeterministic={deterministic}"
-    ptx = assert_assembles_cleanly(tmp_path, source, *defines)
+    ptx = assert_assembles_cleanly(tmp_path, library, "--kernel", "attention_backward", *defines)
     assert "wgmma.mma_async" in ptx
     assert ("cp.reduce.async.bulk.tensor" in ptx) != deterministic
+
+
+@pytest.mark.parametrize("arch", [arch for arch in TARGETS if arch != "sm_90a"])
+@pytest.mark.parametrize("dim", [64, 128])
+@pytest.mark.parametrize("kernel", ["attention", "attention_backward"])
+def test_library_by_warp_mma(tmp_path, library, kernel, dim, arch):
+    ptx = assert_assembles_cleanly(
+        tmp_path, library, "--kernel", kernel, f"-Dhead_dim={dim}", "-Dmask=causal", arch=arch
+    )
+    assert_uses_tensor_cores(ptx, arch)
