@@ -33,6 +33,15 @@ def test_f32_operands_keep_their_precision(memory):
     assert_close(c, a.double() @ b.double(), 1e-4)
 
 
+def test_infinite_f32_operand_makes_its_own_sums_nan(gpu):
+    """Its low part is infinity minus infinity."""
+    a, b, c = gpu.normal(70, 100), gpu.normal(100, 50), gpu.output(70, 50)
+    a[0, 7] = torch.inf
+    kernels("dots").product(a=a, b=b, c=c, T=torch.float32)
+    assert c[0].isnan().all()
+    assert_close(c[1:], a[1:].double() @ b.double(), 1e-4)
+
+
 @pytest.mark.parametrize("dim", [64, 40])
 def test_right_operand_transposed(memory, dim):
     a, b, c = matrix(memory, 70, dim), matrix(memory, 90, dim), memory.output(70, 90)
