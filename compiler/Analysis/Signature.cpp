@@ -9,7 +9,7 @@ using namespace attnc;
 DenseSet<StringAttr> attnc::findWrittenArrays(Operation *root) {
   DenseSet<StringAttr> names;
   root->walk([&](Operation *op) {
-    if (isa<attn::StoreOp, attn::ScatterOp, warp::CopyOutOp>(op))
+    if (isa<attn::StoreOp, attn::ScatterOp, warp::CopyOutOp, warp::PutOp>(op))
       names.insert(attn::getArrayName(op->getOperand(1)));
   });
   return names;
@@ -30,8 +30,10 @@ DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
   DenseSet<StringAttr> written = findWrittenArrays(kernel);
   DenseSet<StringAttr> replaced;
   kernel.walk([&](Operation *op) {
-    auto copy = dyn_cast<warp::CopyOutOp>(op);
-    if (copy ? !copy.getAdd() : isa<attn::StoreOp, attn::ScatterOp>(op) && attn::getUpdate(op) == attn::Update::Replace)
+    if (TypeSwitch<Operation *, bool>(op)
+            .Case<warp::CopyOutOp, warp::PutOp>([](auto box) { return !box.getAdd(); })
+            .Case<attn::StoreOp, attn::ScatterOp>([](auto store) { return store.getUpdate() == attn::Update::Replace; })
+            .Default(false))
       replaced.insert(attn::getArrayName(op->getOperand(1)));
   });
   SmallVector<Attribute> arguments;

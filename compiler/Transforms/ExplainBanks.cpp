@@ -39,8 +39,8 @@ struct ExplainBanksPass : attnc::impl::ExplainBanksPassBase<ExplainBanksPass> {
       if (isa<scf::ForOp>(op) && holds<MmaOp>(op) && !conflicted.contains(op))
         explain(op->getLoc(), "this loop has no bank conflicts");
       if (int64_t ways = countWays(op); ways > 1) {
-        explain(op->getLoc(), "this access to shared memory has a " + Twine(ways) + "-way bank conflict" +
-                                  (op->getParentOfType<scf::ForOp>() ? ", in a loop" : ""));
+        explain(op->getLoc(), "this access to shared memory has " + Twine(ways == 8 ? "an " : "a ") + Twine(ways) +
+                                  "-way bank conflict" + (op->getParentOfType<scf::ForOp>() ? ", in a loop" : ""));
         for (; op; op = op->getParentOp())
           conflicted.insert(op);
       }

@@ -7,12 +7,13 @@ using namespace attnc;
 ArrayRef<Target> attnc::getTargets() {
   constexpr int64_t kKiB = 1 << 10;
   constexpr int64_t kMiB = 1 << 20;
-  static constexpr Target kTargets[] = {{"sm_80", 163 * kKiB, 24 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/false},
-                                        {"sm_86", 99 * kKiB, 4 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/false},
-                                        {"sm_89", 99 * kKiB, 24 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/false},
-                                        {kHopperArch, 227 * kKiB, 32 * kMiB, /*hasWgmma=*/true, /*hasStmatrix=*/true},
-                                        {"sm_100", 227 * kKiB, 48 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/true},
-                                        {"sm_120", 99 * kKiB, 24 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/true}};
+  static constexpr Target kTargets[] = {
+      {"sm_80", 163 * kKiB, 24 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/false},
+      {"sm_86", 99 * kKiB, 4 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/false},
+      {"sm_89", 99 * kKiB, 24 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/false},
+      {kHopperArch, 227 * kKiB, 32 * kMiB, /*hasWgmma=*/true, /*hasStmatrix=*/true},
+      {"sm_100", 227 * kKiB, 48 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/true, /*scalarRegisters=*/28},
+      {"sm_120", 99 * kKiB, 24 * kMiB, /*hasWgmma=*/false, /*hasStmatrix=*/true}};
   return kTargets;
 }
 

@@ -16,6 +16,8 @@ struct Target {
   /// Also TMA, mbarriers that count bytes, and setmaxnreg.
   bool hasWgmma;
   bool hasStmatrix;
+  /// How many more registers ptxas spends on a kernel than it does for sm_80.
+  int64_t scalarRegisters = 0;
 
   /// How many blocks with this much shared memory fit one multiprocessor.
   int64_t countBlocks(int64_t bytes) const {

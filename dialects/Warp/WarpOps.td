@@ -338,12 +338,12 @@ def Warp_MmaOp : Warp_Op<"mma"> {
     buffers are in use, and its result may only be another one's accumulator.
 
     Only a `by_warp` op takes f32, and it is never `async`. It adds three TF32
-    products, or one with `tf32`.
+    products, or one with `tf32`. With `few_terms`, the operands are zero from term 8 on.
   }];
   let arguments = (ins AnyTypeOf<[Warp_Tensor, Warp_BufferType]>:$lhs, Warp_BufferType:$rhs,
                        Optional<Warp_Tensor>:$accumulator, ConfinedAttr<I64Attr, [IntPositive]>:$depth,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs, UnitAttr:$async, UnitAttr:$by_warp,
-                       UnitAttr:$tf32);
+                       UnitAttr:$tf32, UnitAttr:$few_terms);
   let results = (outs Warp_Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs (`plus` $accumulator^ `:` type($accumulator))? `depth` $depth attr-dict

@@ -6,7 +6,12 @@ from memory import Memory
 pytest.register_assert_rewrite("numerics")
 
 
+# These take longest, so in a parallel run they must not come last.
+SLOW_FILES = ("test_train_gpt.py", "test_compile.py", "test_distributed.py", "test_transformers.py")
+
+
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOW_FILES)
     if not torch.cuda.is_available():
         reason = "there is no CUDA device"
     elif torch.cuda.get_device_capability() < (8, 0):

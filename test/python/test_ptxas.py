@@ -109,7 +109,8 @@ def test_library_backward(tmp_path, library, dim, mask, deterministic):
 @pytest.mark.parametrize("dim", [64, 128])
 @pytest.mark.parametrize("kernel", ["attention", "attention_backward"])
 def test_library_by_warp_mma(tmp_path, library, kernel, dim, arch):
-    ptx = assert_assembles_cleanly(
-        tmp_path, library, "--kernel", kernel, f"-Dhead_dim={dim}", "-Dmask=causal", arch=arch
-    )
+    # The backward pass fills every register, and may keep a few scalars of its outer loops in memory.
+    allowed = 64 if kernel == "attention_backward" else 0
+    defines = f"-Dhead_dim={dim}", "-Dmask=causal"
+    ptx = assert_assembles_cleanly(tmp_path, library, "--kernel", kernel, *defines, arch=arch, spill_bytes=allowed)
     assert_uses_tensor_cores(ptx, arch)

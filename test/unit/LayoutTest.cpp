@@ -34,11 +34,13 @@ Coordinate find(const Layout &layout, Place place) {
 
 class Matrices : public testing::TestWithParam<Layout> {};
 
-INSTANTIATE_TEST_SUITE_P(Layouts, Matrices,
-                         testing::Values(Layout::accumulator(64, 16, 1), Layout::accumulator(128, 176, 2),
-                                         Layout::accumulator(192, 80, 3), Layout::accumulator(200, 40, 2),
-                                         Layout::blocked({48, 112}, 4), Layout::blocked({3, 5}, 8),
-                                         Layout::blocked({16, 80}, 12), Layout::blocked({64, 64}, 4, 1)));
+INSTANTIATE_TEST_SUITE_P(
+    Layouts, Matrices,
+    testing::Values(Layout::accumulator(64, 16, 1), Layout::accumulator(128, 176, 2), Layout::accumulator(192, 80, 3),
+                    Layout::accumulator(200, 40, 2), Layout::fragments(128, 64, 4), Layout::fragments(32, 80, 8),
+                    Layout::fragments(64, 128, 8).getLeftOperand(48), Layout::fragments(64, 128, 8).getRightOperand(48),
+                    Layout::chunks(32, 128, 8, 8, 4), Layout::blocked({48, 112}, 4), Layout::blocked({3, 5}, 8),
+                    Layout::blocked({16, 80}, 12), Layout::blocked({64, 64}, 4, 1)));
 
 TEST_P(Matrices, HoldEachElementEquallyOften) {
   const Layout &layout = GetParam();
@@ -98,6 +100,18 @@ TEST(Layout, AccumulatorIsThatOfThePtxManual) {
   for (auto [i, lane, warp] : listPlaces(layout))
     ASSERT_EQ(find(layout, {i, lane, warp}),
               (Coordinate{16 * warp + lane / 4 + 8 * (i / 2 % 2), 8 * (i / 4) + 2 * (lane % 4) + i % 2}));
+}
+
+TEST(Layout, AWarpHoldsTheOperandsOfItsSums) {
+  Layout sums = Layout::fragments(32, 96, 8);
+  EXPECT_EQ(sums.getLeftOperand(48).drop(1), sums.drop(1));
+  Layout right = sums.getRightOperand(48);
+  EXPECT_TRUE(right.isWithinWarps(0));
+  for (auto [reg, lane, warp] : listPlaces(sums)) {
+    int64_t column = find(sums, {reg, lane, warp})[1];
+    Place holder{right.locate(Level::Register, {0, column}), right.locate(Level::Lane, {0, column}), warp};
+    ASSERT_EQ(find(right, holder), (Coordinate{0, column}));
+  }
 }
 
 TEST(Layout, EqualMapsCompareEqual) {

@@ -224,11 +224,12 @@ private:
     if (ArrayRef<int64_t> shape = attn::getShape(dot.getLhs()); schedule.getWarpMma())
       inRegisters &= Layout::fragments(shape[0], shape[1], static_cast<int64_t>(role.getWarps())).isWithinWarps(1);
     Value accumulator = matchPattern(dot.getAccumulator(), m_AnyZeroFloat()) ? Value() : dot.getAccumulator();
+    bool fewTerms = attn::hasF32Dot(dot, /*exact=*/true) && attn::getShape(dot.getLhs())[1] <= kMmaDepth / 2;
     builder.setInsertionPoint(dot);
-    dot->replaceAllUsesWith(MmaOp::create(builder, dot.getLoc(), dot.getType(),
-                                          inRegisters ? lhs.matrix : getBuffer(lhs.matrix, dot), rhsBuffer, accumulator,
-                                          llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth), lhs.transposed,
-                                          rhs.transposed, /*async=*/false, schedule.getWarpMma(), dot.getTf32()));
+    dot->replaceAllUsesWith(
+        MmaOp::create(builder, dot.getLoc(), dot.getType(), inRegisters ? lhs.matrix : getBuffer(lhs.matrix, dot),
+                      rhsBuffer, accumulator, llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth), lhs.transposed,
+                      rhs.transposed, /*async=*/false, schedule.getWarpMma(), dot.getTf32(), fewTerms));
     dot.erase();
   }
 

@@ -52,17 +52,17 @@ Registers Box::getCoordinates(int64_t column) const {
 Window lowering::getWindow(Thread &thread, Value array, size_t rowAxis, ArrayRef<Int> indices, const Int &rows) {
   auto stride = [&](size_t axis) { return getStride(thread, array, axis); };
   Int offset = thread.constant(0, 64);
-  Int inside = thread.constant(1, 1);
+  Int inside = rows;
   // The rows come last, as a loop seldom changes anything else.
   auto axes = llvm::to_vector(llvm::seq(indices.size()));
   std::swap(axes[rowAxis], axes.back());
   for (size_t axis : axes) {
     offset = indices[axis].to(64) * stride(axis) + offset;
-    inside = (indices[axis] < attn::kMaxExtent) & inside;
+    inside = (indices[axis] < attn::kMaxExtent).select(inside, 0);
   }
   int64_t bytes = getElementBytes(cast<attn::ArrayType>(array.getType()).getElementType());
   size_t last = indices.size() - 1;
-  return {offset * bytes + thread.parameters.getAddress(array), stride(rowAxis), stride(last), inside.select(rows, 0),
+  return {offset * bytes + thread.parameters.getAddress(array), stride(rowAxis), stride(last), inside,
           getExtent(thread, array, last).to(32) - indices.back()};
 }
 

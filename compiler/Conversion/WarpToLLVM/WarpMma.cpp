@@ -22,9 +22,9 @@ constexpr int64_t kBlockElements = 8;
 /// An instruction gives half a block.
 constexpr int64_t kSums = 4;
 
-/// A thread's part of a block. An f32 is the sum of two TF32 numbers, to 22 bits.
+/// A thread's part of a block. An f32 is the sum of two TF32 numbers to 22 bits, and of three exactly.
 struct Block {
-  Registers high, low;
+  Registers high, low, rest;
 };
 
 class Dot {
@@ -78,16 +78,20 @@ private:
     auto toBits = [&](Value real) {
       return thread.integer(arith::BitcastOp::create(thread, thread.getI32Type(), real));
     };
+    auto toReal = [&](Value bits) -> Value { return arith::BitcastOp::create(thread, element, bits); };
+    auto subtract = [&](Value real, Value bits) { return toBits(arith::SubFOp::create(thread, real, toReal(bits))); };
+    auto kept = static_cast<int32_t>(attn::kTf32Bits);
     for (Value value : loaded) {
       if (op.getTf32()) {
         block.high.append(
             thread.assemble("cvt.rna.tf32.f32 $0, $1;", thread.getI32Type(), value, Thread::Effects::None));
         continue;
       }
-      Int high = (toBits(value) + int64_t{attn::kHalfTf32Unit}) & static_cast<int32_t>(attn::kTf32Bits);
+      Int high = (toBits(value) + int64_t{attn::kHalfTf32Unit}) & kept;
       block.high.push_back(high);
-      block.low.push_back(
-          toBits(arith::SubFOp::create(thread, value, arith::BitcastOp::create(thread, element, high))));
+      block.low.push_back(subtract(value, high));
+      if (op.getFewTerms())
+        block.rest.push_back(subtract(toReal(block.low.back()), thread.integer(block.low.back()) & kept));
     }
     return block;
   }
@@ -97,7 +101,7 @@ private:
     if (!element.isF32())
       return issue(sums, lhs.high, ArrayRef(rhs.high).slice(2 * half, 2));
     auto multiply = [&](MutableArrayRef<Value> into, ArrayRef<Value> a, ArrayRef<Value> b) {
-      for (int64_t part : {0, 4})
+      for (int64_t part = 0; part < (op.getFewTerms() ? kSums : kBlockElements); part += kSums)
         issue(into, {a[part], a[part + 2], a[part + 1], a[part + 3]}, b.slice(4 * half + part / 2, 2));
     };
     if (op.getTf32())
@@ -106,7 +110,18 @@ private:
     Registers partial(kSums, thread.zero(element));
     multiply(partial, lhs.low, rhs.high);
     multiply(partial, lhs.high, rhs.low);
+    if (op.getFewTerms()) {
+      // So few errors do not average out, and there is time for all the products that matter.
+      multiply(partial, lhs.low, rhs.low);
+      multiply(partial, lhs.rest, rhs.high);
+      multiply(partial, lhs.high, rhs.rest);
+      add(sums, std::exchange(partial, Registers(kSums, thread.zero(element))), std::exchange(fresh, false));
+    }
     multiply(partial, lhs.high, rhs.high);
+    add(sums, partial, fresh);
+  }
+
+  void add(MutableArrayRef<Value> sums, ArrayRef<Value> partial, bool fresh) {
     for (auto [sum, term] : llvm::zip(sums, partial))
       sum = fresh ? term : arith::AddFOp::create(thread, sum, term);
   }

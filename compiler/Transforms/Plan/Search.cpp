@@ -17,12 +17,15 @@ constexpr int64_t kSpareRegisters = 16;
 /// mma.sync also needs its fragments and their addresses, and for f32 their halves and partial sums.
 constexpr int64_t kFragmentRegisters = 20;
 constexpr int64_t kF32FragmentRegisters = 44;
+/// A ramp depends on no dot, so ptxas computes it while they run.
+constexpr int64_t kRampRegisters = 16;
 
 void measureRegisters(Trial &trial, StageOp stage, bool hasF32) {
   RoleOp role = *stage.getOps<RoleOp>().begin();
   int64_t spare = kSpareRegisters;
   if (trial.schedule.getWarpMma()) {
-    spare += hasF32 ? kF32FragmentRegisters : kFragmentRegisters;
+    spare += (hasF32 ? kF32FragmentRegisters : kFragmentRegisters) + getTarget(stage).scalarRegisters;
+    spare += holds<attn::RampOp>(role) ? kRampRegisters : 0;
     trial.registerLimit = std::min(kThreadRegisters, kBlockRegisters / kWarpLanes / stage.getNumWarps());
   } else {
     trial.registerLimit = static_cast<int64_t>(role.getRegisters().value_or(kThreadRegisters));
@@ -45,7 +48,7 @@ FailureOr<Trial> Search::measure() const {
   Trial trial{attn::ScheduleAttr::getChecked(
       [&] { return emitError(grid->getLoc(), "in the schedule, "); }, grid->getContext(), get(Warpgroups), get(Stages),
       get(Outer), get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) && !get(WarpMma), get(Shallow),
-      get(Stream) != 0, get(Lean) != 0, get(WarpMma) != 0)};
+      get(Stream) != 0, get(Lean) && !get(WarpMma), get(WarpMma) != 0)};
   if (!trial.schedule)
     return failure();
   ScopedDiagnosticHandler quiet(grid->getContext(), [](Diagnostic &diagnostic) {

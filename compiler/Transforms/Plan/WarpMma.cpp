@@ -30,14 +30,20 @@ public:
       fields[Stages] = 2;
       fields[Shallow] = shallow;
       if (FailureOr<Trial> trial = measure(); succeeded(trial) && rank(*trial) >= rank(*best))
-        return Plan{*trial, !fills(*trial)};
+        return Plan{*trial, isCramped(*best)};
     }
-    return Plan{*best, !fills(*best)};
+    return Plan{*best, isCramped(*best)};
   }
 
 private:
   bool fills(const Trial &trial) const {
     return getTarget(grid).countBlocks(trial.sharedBytes) * trial.schedule.getWarpgroups() >= kFullWarpgroups;
+  }
+
+  /// Smaller tiles are also better if only these ones' registers rule out two blocks, unless splitting f32 takes them.
+  bool isCramped(const Trial &trial) const {
+    return !fills(trial) || (trial.schedule.getWarpgroups() > 1 && !pins[Warpgroups] && holds<attn::DotOp>(grid) &&
+                             !attn::hasF32Dot(grid) && getTarget(grid).countBlocks(trial.sharedBytes) > 1);
   }
 
   /// Higher is better.
