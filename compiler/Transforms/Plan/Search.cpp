@@ -19,6 +19,8 @@ constexpr int64_t kFragmentRegisters = 20;
 constexpr int64_t kF32FragmentRegisters = 44;
 /// A ramp depends on no dot, so ptxas computes it while they run.
 constexpr int64_t kRampRegisters = 16;
+/// ptxas interleaves the long chains of several elements.
+constexpr int64_t kTanhRegisters = 12;
 
 void measureRegisters(Trial &trial, StageOp stage, bool hasF32) {
   RoleOp role = *stage.getOps<RoleOp>().begin();
@@ -26,6 +28,7 @@ void measureRegisters(Trial &trial, StageOp stage, bool hasF32) {
   if (trial.schedule.getWarpMma()) {
     spare += (hasF32 ? kF32FragmentRegisters : kFragmentRegisters) + getTarget(stage).scalarRegisters;
     spare += holds<attn::RampOp>(role) ? kRampRegisters : 0;
+    spare += holds<math::TanhOp>(role) ? kTanhRegisters : 0;
     trial.registerLimit = std::min(kThreadRegisters, kBlockRegisters / kWarpLanes / stage.getNumWarps());
   } else {
     trial.registerLimit = static_cast<int64_t>(role.getRegisters().value_or(kThreadRegisters));
