@@ -18,14 +18,18 @@ constexpr int kBudget = 2000;
 
 using Formula = SmallVector<Clause>;
 
+/// After the two positions comes the quotient of the row.
+constexpr size_t kQuotient = 2;
+
 struct Linear {
-  std::array<int64_t, 2> coefficients{};
+  std::array<int64_t, 3> coefficients{};
   Value offset;
 };
 
 class Analyzer {
 public:
-  explicit Analyzer(attn::ScanOp scan) : builder(scan), loc(scan.getLoc()), block(scan.getPredicate().front()) {}
+  explicit Analyzer(attn::ScanOp scan)
+      : builder(scan), loc(scan.getLoc()), block(scan.getPredicate().front()), scansColumns(scan.getAxis() == 1) {}
 
   /// Where a boolean tensor equals `wanted`.
   Formula analyze(Value value, bool wanted) {
@@ -75,6 +79,13 @@ private:
       return form;
     }
     Operation *op = value.getDefiningOp();
+    if (isa_and_nonnull<attn::FloorDivOp>(op) && scansColumns && op->getOperand(0) == block.getArgument(0)) {
+      Value scalar = getScalar(op->getOperand(1));
+      if (!scalar || (divisor && divisor != scalar))
+        return std::nullopt;
+      divisor = scalar;
+      return Linear{{0, 0, 1}, Int(builder, loc, 0)};
+    }
     if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
       return std::nullopt;
     std::optional<Linear> lhs = linearize(op->getOperand(0));
@@ -118,6 +129,11 @@ private:
     if (lhs && rhs) {
       Atom atom{{lhs->coefficients[0] - rhs->coefficients[0], lhs->coefficients[1] - rhs->coefficients[1]},
                 subtractSaturating(integer(lhs->offset), integer(rhs->offset)) - margin};
+      if (int64_t quotient = lhs->coefficients[kQuotient] - rhs->coefficients[kQuotient]) {
+        if (std::exchange(atom.coefficients[0], quotient) != 0)
+          return std::nullopt;
+        atom.divisor = divisor;
+      }
       return Formula{Clause{{atom}, {}}};
     }
     // This covers `abs` and `clamp` too.
@@ -187,6 +203,9 @@ private:
   OpBuilder builder;
   Location loc;
   Block &block;
+  bool scansColumns;
+  /// All quotients have the same one.
+  Value divisor;
   int budget = kBudget;
 };
 } // namespace

@@ -19,6 +19,8 @@ namespace attnc {
 struct Atom {
   std::array<int64_t, 2> coefficients;
   Value offset;
+  /// If there is one, a row counts as its quotient by this scalar. The rows are then not the scanned axis.
+  Value divisor;
 };
 
 /// A conjunction. An opaque term holds where its tensor equals its flag.

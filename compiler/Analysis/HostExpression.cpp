@@ -54,7 +54,7 @@ static Attribute translate(Value value, int &budget) {
 }
 
 Attribute attnc::getHostExpression(Value value) {
-  int budget = 200;
+  int budget = 2000;
   return translate(value, budget);
 }
 

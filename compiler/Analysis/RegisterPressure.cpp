@@ -22,8 +22,11 @@ bool isTransient(Value value) {
     return true;
   if (!op || !(op->hasTrait<OpTrait::Elementwise>() || isa<attn::GatherOp>(op)))
     return false;
-  return llvm::none_of(value.getUsers(), [](Operation *user) {
-    return user->hasTrait<OpTrait::IsTerminator>() || isa<MmaOp, scf::ForOp>(user);
+  // mma.sync takes its right operand block by block.
+  return llvm::none_of(value.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    return user->hasTrait<OpTrait::IsTerminator>() || isa<scf::ForOp>(user) ||
+           (isa<MmaOp>(user) && use.getOperandNumber() != 1);
   });
 }
 

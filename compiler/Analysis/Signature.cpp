@@ -15,6 +15,14 @@ DenseSet<StringAttr> attnc::findWrittenArrays(Operation *root) {
   return names;
 }
 
+bool attnc::readsAny(Operation *op, const DenseSet<StringAttr> &arrays) {
+  if (!isa<attn::LoadOp, attn::GatherOp>(op))
+    return false;
+  auto paged = op->getOperand(0).getDefiningOp<attn::PagedOp>();
+  return arrays.contains(attn::getArrayName(op->getOperand(0))) ||
+         (paged && arrays.contains(attn::getArrayName(paged.getTable())));
+}
+
 /// JSON has no infinity, so a real is written as text.
 static Attribute describeDefault(Attribute fallback) {
   auto real = dyn_cast<FloatAttr>(fallback);
@@ -67,8 +75,11 @@ DictionaryAttr attnc::describeSignature(attn::KernelOp kernel) {
   for (auto requirement : kernel.getRequirements().getAsRange<attn::RequirementAttr>())
     requirements.push_back(
         builder.getDictionaryAttr({{"condition", requirement.getCondition()}, {"message", requirement.getMessage()}}));
-  return builder.getDictionaryAttr({{"kernel", kernel.getSymNameAttr()},
-                                    {"arguments", builder.getArrayAttr(arguments)},
-                                    {"scratch", builder.getArrayAttr(scratch.getArrayRef())},
-                                    {"requirements", builder.getArrayAttr(requirements)}});
+  NamedAttrList fields({{"kernel", kernel.getSymNameAttr()},
+                        {"arguments", builder.getArrayAttr(arguments)},
+                        {"scratch", builder.getArrayAttr(scratch.getArrayRef())},
+                        {"requirements", builder.getArrayAttr(requirements)}});
+  if (kernel.getCountsSms())
+    fields.set("counts_sms", builder.getBoolAttr(true));
+  return fields.getDictionary(kernel.getContext());
 }

@@ -10,7 +10,10 @@ namespace attnc {
 /// The names of the arrays that ops within `root` write.
 DenseSet<StringAttr> findWrittenArrays(Operation *root);
 
-/// The fields "kernel", "arguments", "scratch" and "requirements" of a manifest.
+/// Whether an op is a load or gather that reads one of these arrays, or a table of pages among them.
+bool readsAny(Operation *op, const DenseSet<StringAttr> &arrays);
+
+/// The fields of a manifest that describe a call: "kernel", "arguments", "scratch", "requirements" and "counts_sms".
 DictionaryAttr describeSignature(attn::KernelOp kernel);
 
 } // namespace attnc

@@ -49,6 +49,7 @@ void attnc::buildTilePipeline(OpPassManager &passes, bool trace) {
   passes.addPass(createFixSumsPass());
   passes.addPass(createRecognizePositionsPass());
   passes.addPass(createSeparateComparisonsPass());
+  passes.addPass(createNarrowHalvesPass());
   addCleanUp(passes);
 }
 

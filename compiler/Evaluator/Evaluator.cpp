@@ -93,8 +93,17 @@ private:
     return {getInt(subscript), attn::kMaxExtent, 1};
   }
 
+  SmallVector<Run, 0> getRuns(ValueRange subscripts) {
+    return llvm::map_to_vector<0>(subscripts, [&](Value value) { return getRun(value); });
+  }
+
   Offsets locate(Value array, ValueRange subscripts) {
-    return locateBox(getArray(array), llvm::map_to_vector(subscripts, [&](Value value) { return getRun(value); }));
+    auto runs = getRuns(subscripts);
+    if (auto paged = array.getDefiningOp<attn::PagedOp>()) {
+      Run &slots = runs[paged.getSlotAxis()];
+      slots.paged = locatePages(paged, getArray(array), getArray(paged.getTable()), getRuns(paged.getOrigin()), slots);
+    }
+    return locateBox(getArray(array), runs);
   }
 
   Tile getArgument(attn::ArgumentOp op) {
@@ -212,7 +221,7 @@ private:
       return {std::move(*result)};
     Tiles results;
     TypeSwitch<Operation *>(op)
-        .Case<attn::TileOp, attn::ScratchOp>([](auto) {})
+        .Case<attn::TileOp, attn::ScratchOp, attn::PagedOp>([](auto) {})
         .Case([&](attn::ArgumentOp op) { results = {getArgument(op)}; })
         .Case([&](attn::SizeOp op) { results = {Tile(inputs.getInteger(op.getExtent()))}; })
         .Case([&](attn::PrintOp op) { print(op); })

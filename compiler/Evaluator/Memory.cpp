@@ -23,10 +23,33 @@ Offsets evaluator::locateBox(const Array &array, ArrayRef<Run> runs) {
     for (std::optional<int64_t> offset : offsets) {
       for (int64_t element = 0; element < run.size; ++element) {
         auto index = static_cast<int64_t>(static_cast<uint64_t>(run.start) + element);
-        next.push_back(index < run.limit ? step(offset, array, axis, index) : std::nullopt);
+        if (run.paged.empty())
+          next.push_back(index < run.limit ? step(offset, array, axis, index) : std::nullopt);
+        else if (std::optional<int64_t> place = run.paged[element]; place && offset)
+          next.emplace_back(*offset + *place);
+        else
+          next.emplace_back();
       }
     }
     offsets = std::move(next);
+  }
+  return offsets;
+}
+
+Offsets evaluator::locatePages(attn::PagedOp op, const Array &pages, const Array &table, ArrayRef<Run> origin,
+                               const Run &run) {
+  auto size = static_cast<int64_t>(op.getSize());
+  Type entryType = IntegerType::get(op.getContext(), 32);
+  Offsets offsets(run.size);
+  for (auto [element, offset] : llvm::enumerate(offsets)) {
+    auto position = static_cast<int64_t>(run.start + element);
+    if (position < 0 || position >= run.limit)
+      continue;
+    auto runs = llvm::to_vector<0>(origin);
+    runs.back().start += position / size;
+    if (Offsets entry = locateBox(table, runs); entry[0])
+      offset = step(step(0, pages, op.getPageAxis(), read(table, entry, entryType).ints[0]), pages, op.getSlotAxis(),
+                    position % size);
   }
   return offsets;
 }

@@ -14,7 +14,12 @@ using Offsets = std::vector<std::optional<int64_t>>;
 /// One subscript of a load or store. An index is a run of one.
 struct Run {
   int64_t start, limit, size;
+  /// If there are any, these stand for the indices' own offsets.
+  Offsets paged;
 };
+
+/// The offsets of a run of positions in a paged array, whose table starts at `origin`.
+Offsets locatePages(attn::PagedOp op, const Array &pages, const Array &table, ArrayRef<Run> origin, const Run &run);
 
 Offsets locateBox(const Array &array, ArrayRef<Run> runs);
 Offsets locateElements(const Array &array, const Tile &mask, Operands indices);

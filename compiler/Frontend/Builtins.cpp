@@ -46,6 +46,11 @@ Object scratch(Call &call) {
                                                       call.isSet(2));
 }
 
+Object paged(Call &call) {
+  return joinPages(call.emit, call.emit.expect<Reference>(call[0], "a tensor of pages"),
+                   call.emit.expect<Reference>(call[1], "a table of pages"), call[2]);
+}
+
 Object range(Call &call) {
   Tuple bounds = getRest(call, 0, 1, 3);
   if (bounds.size() == 1)
@@ -134,6 +139,13 @@ Object sharedBytes(Call &call) { return call.interpreter.getKernel().getTarget()
 
 Object hasWgmma(Call &call) { return call.interpreter.getKernel().getTarget().hasWgmma; }
 
+Object numSms(Call &call) {
+  call.interpreter.getKernel();
+  auto size = attn::SizeOp::create(call.emit, call.emit.getStringAttr(attn::kNumSms));
+  size->getParentOfType<attn::KernelOp>().setCountsSms(true);
+  return size.getResult();
+}
+
 Object grid(Call &call) { return Grid{getRest(call, 0, 1, 8)}; }
 
 Object print(Call &call) {
@@ -221,6 +233,7 @@ Names frontend::getLanguageNames(MLIRContext *context) {
                          {"tiles", "* size?", tiles},
                          {"tile", "* size?", tile},
                          {"scratch", "shape dtype zero?", scratch},
+                         {"paged", "pages table length?", paged},
                          {"visible", "f * order?", visible},
                          {"range", "*", range},
                          {"static_range", "*", range},
@@ -230,6 +243,7 @@ Names frontend::getLanguageNames(MLIRContext *context) {
                          {"mask", "x keep other?", mask},
                          {"shared_bytes", "", sharedBytes},
                          {"has_wgmma", "", hasWgmma},
+                         {"num_sms", "", numSms},
                          {"static_assert", "condition message?", staticAssert},
                          {"require", "condition message", require},
                          {"auto", "*", automatic},

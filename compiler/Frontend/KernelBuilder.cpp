@@ -119,7 +119,7 @@ bool KernelBuilder::isOptionalGiven(const std::string &name) {
 }
 
 void KernelBuilder::defineSizes(Interpreter &interpreter, const Expr &dimension) {
-  for (const Expr &operand : dimension.operands)
+  for (const Expr &operand : ArrayRef(dimension.operands).drop_front(dimension.kind == Expr::Call ? 1 : 0))
     defineSizes(interpreter, operand);
   if (dimension.kind != Expr::Name || interpreter.find(dimension.text))
     return;

@@ -4,6 +4,7 @@
 
 #include "compiler/Frontend/Builtins.h"
 #include "compiler/Frontend/KernelBuilder.h"
+#include "compiler/Frontend/Library.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -14,26 +15,6 @@ using namespace attnc::frontend;
 
 namespace {
 constexpr size_t kMaxImportDepth = 32;
-
-constexpr char kLibrary[] = {
-#embed "lib/kernels/library.attn" suffix(, 0)
-};
-
-constexpr char kBackward[] = {
-#embed "lib/kernels/library/backward.attn" suffix(, 0)
-};
-constexpr char kCommon[] = {
-#embed "lib/kernels/library/common.attn" suffix(, 0)
-};
-constexpr char kForward[] = {
-#embed "lib/kernels/library/forward.attn" suffix(, 0)
-};
-constexpr char kHeads[] = {
-#embed "lib/kernels/library/heads.attn" suffix(, 0)
-};
-constexpr char kTiles[] = {
-#embed "lib/kernels/library/tiles.attn" suffix(, 0)
-};
 
 template <typename Body> LogicalResult reportErrors(const Body &body) {
   try {
@@ -92,18 +73,12 @@ const Module *Program::Impl::import(Location loc, StringRef name, StringRef impo
     fail(loc, "imports are nested more than " + Twine(kMaxImportDepth) + " deep");
   if (key != name)
     return &loadFile(loc, key, name, std::nullopt);
-  if (const char *part = StringSwitch<const char *>(name)
-                             .Case("attnc.library.backward", kBackward)
-                             .Case("attnc.library.common", kCommon)
-                             .Case("attnc.library.forward", kForward)
-                             .Case("attnc.library.heads", kHeads)
-                             .Case("attnc.library.tiles", kTiles)
-                             .Default(nullptr))
-    return &loadFile(loc, key, name, part);
-  if (name != "attnc.library")
+  const char *text = findLibrarySource(name);
+  if (!text)
     fail(loc, "there is no module '" + name + "'; attnc has attnc.language and attnc.library");
-  const Module *library = &loadFile(loc, key, name, kLibrary);
-  modules["attnc"].names["library"] = library;
+  const Module *library = &loadFile(loc, key, name, text);
+  if (name == "attnc.library")
+    modules["attnc"].names["library"] = library;
   return library;
 }
 

@@ -1,11 +1,15 @@
 //===- References.cpp - Subscripts, views, loads and stores ---------------===//
 //
-// A view needs no op of its own. It moves the start and the limit of a tile, and
+// A slice needs no op of its own. It moves the start and the limit of a tile, and
 // turns an index that lies outside it into -1, which is outside any array.
 //
 //===----------------------------------------------------------------------===//
 
 #include "compiler/Frontend/References.h"
+
+#include "compiler/Analysis/HostExpression.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace attnc;
 using namespace attnc::frontend;
@@ -29,7 +33,8 @@ static Open applySlice(Emitter &emit, const Open &axis, const Object &start, con
     return axis;
   checkIndex(emit, start);
   checkIndex(emit, stop);
-  Int first = start.is<None>() ? emit.integer(0) : emit.toIndex(start, "a slice's start").clamp(0, axis.length);
+  bool fromZero = start.is<None>() || (start.is<int64_t>() && start.get<int64_t>() == 0);
+  Int first = fromZero ? emit.integer(0) : emit.toIndex(start, "a slice's start").clamp(0, axis.length);
   Int last = stop.is<None>() ? emit.integer(axis.length) : emit.toIndex(stop, "a slice's end").min(axis.length);
   Open view{axis.offset ? first + axis.offset : first, last.max(first) - first, std::nullopt};
 
@@ -81,6 +86,50 @@ Reference frontend::subscript(Emitter &emit, Reference reference, ArrayRef<Objec
   return reference;
 }
 
+/// The indices of the first entry of a table of pages.
+static SmallVector<Value> findOrigin(Emitter &emit, const Reference &table) {
+  SmallVector<Value> origin;
+  for (const auto &axis : table.axes) {
+    const auto *index = std::get_if<Value>(&axis);
+    const auto *open = std::get_if<Open>(&axis);
+    if (&axis == &table.axes.back() ? open != nullptr : index && attn::getShape(*index).empty())
+      origin.push_back(index ? *index : open->offset ? open->offset : Value(emit.integer(0)));
+  }
+  if (origin.empty() || origin.size() != table.axes.size() || !table.array.getType().getElementType().isInteger(32))
+    emit.fail("the table of al.paged must be one row of a tensor of i32, such as table[b]");
+  return origin;
+}
+
+Reference frontend::joinPages(Emitter &emit, Reference pages, const Reference &table, const Object &length) {
+  auto axes = llvm::filter_to_vector(llvm::seq(pages.axes.size()),
+                                     [&](size_t axis) { return std::holds_alternative<Open>(pages.axes[axis]); });
+  if (pages.array.getDefiningOp<attn::PagedOp>() || table.array.getDefiningOp<attn::PagedOp>())
+    emit.fail("al.paged cannot take what al.paged gave");
+  if (axes.size() < 2 || std::get<Open>(pages.axes[axes[0]]).offset)
+    emit.fail("al.paged takes a tensor whose first axis is all the pages, and whose second is a page's slots");
+  Open slots = std::get<Open>(pages.axes[axes[1]]);
+  int64_t size = slots.size.value_or(0);
+  if (size < 1 || size > attn::kMaxExtent || (slots.offset && getConstantIntValue(slots.offset) != 0))
+    emit.fail("a page needs a positive size that is known at compile time, as in al.paged(cache[:, :16], table[b])");
+
+  SmallVector<Value> origin = findOrigin(emit, table);
+  attn::ArrayType type = pages.array.getType();
+  auto dims = llvm::to_vector(type.getDims().getValue());
+  dims[axes[0]] = emit.getI64IntegerAttr(1);
+  dims[axes[1]] = makeHostExpression(
+      "min", makeHostExpression("*", table.array.getType().getExtent(origin.size() - 1), emit.getI64IntegerAttr(size)),
+      emit.getI64IntegerAttr(attn::kMaxExtent));
+  pages.array =
+      attn::PagedOp::create(emit, emit.getType<attn::ArrayType>(emit.getArrayAttr(dims), type.getElementType()),
+                            pages.array, table.array, origin, axes[0], axes[1], size);
+  Int capacity = (emit.integer(std::get<Open>(table.axes.back()).length) * size).min(attn::kMaxExtent);
+  pages.axes[axes[0]] = Value(emit.integer(0));
+  pages.axes[axes[1]] =
+      Open{emit.integer(0), length.is<None>() ? capacity : emit.toIndex(length, "the length").clamp(0, capacity),
+           std::nullopt};
+  return pages;
+}
+
 bool frontend::isElement(const Reference &reference) {
   return llvm::all_of(reference.axes, [](const auto &axis) { return std::holds_alternative<Value>(axis); });
 }
@@ -99,6 +148,7 @@ Tuple frontend::getSizes(const Reference &reference) {
 namespace {
 /// The operands of a load or store. With a `mask` it is a gather or scatter.
 struct Access {
+  Value array;
   SmallVector<Value> subscripts;
   SmallVector<int64_t> shape;
   Value mask;
@@ -123,7 +173,7 @@ static Value createTile(Emitter &emit, const Reference &reference, size_t axis) 
 /// Each tile gives the result one axis. Tensors of indices broadcast together,
 /// and their axes stand where the first of them does.
 static Access prepare(Emitter &emit, const Reference &reference, Value mask) {
-  Access access;
+  Access access{reference.array};
   SmallVector<int64_t> gathered;
   for (auto [position, axis] : llvm::enumerate(reference.axes)) {
     const auto *index = std::get_if<Value>(&axis);
@@ -151,6 +201,7 @@ static Access prepare(Emitter &emit, const Reference &reference, Value mask) {
     if (isa<TensorType>(subscript.getType()))
       subscript = createBroadcast(emit, emit.getLoc(), emit.broadcast(subscript, gathered), access.shape, gatheredAxes);
   access.mask = expandTiles(emit, emit.getLoc(), access.subscripts, tileAxes, access.mask);
+  access.array = resolvePages(emit, emit.getLoc(), access.array, access.subscripts);
   return access;
 }
 
@@ -158,17 +209,19 @@ Value frontend::emitLoad(Emitter &emit, const Reference &reference, Value mask) 
   Access access = prepare(emit, reference, mask);
   Type type = attn::getDataType(access.shape, attn::getLoadedType(reference.array.getType()));
   Value loaded = access.mask
-                     ? attn::GatherOp::create(emit, type, reference.array, access.mask, access.subscripts).getResult()
+                     ? attn::GatherOp::create(emit, type, access.array, access.mask, access.subscripts).getResult()
                      : Value(attn::LoadOp::create(emit, type, reference.array, access.subscripts));
   return emit.widen(loaded, reference.array.getType().getElementType());
 }
 
 void frontend::emitStore(Emitter &emit, const Reference &reference, const Object &value, Value mask,
                          attn::Update update) {
+  if (!mask && reference.array.getDefiningOp<attn::PagedOp>())
+    mask = emit.toValue(true);
   Access access = prepare(emit, reference, mask);
   Value data = emit.coerce(value, attn::getDataType(access.shape, attn::getLoadedType(reference.array.getType())));
   if (access.mask)
-    attn::ScatterOp::create(emit, data, reference.array, access.mask, access.subscripts, update);
+    attn::ScatterOp::create(emit, data, access.array, access.mask, access.subscripts, update);
   else
     attn::StoreOp::create(emit, data, reference.array, access.subscripts, update);
 }

@@ -13,6 +13,10 @@ Reference referTo(TypedValue<attn::ArrayType> array, ArrayRef<Value> extents);
 /// Applies indices, tiles and slices to the open axes, in order.
 Reference subscript(Emitter &emit, Reference reference, ArrayRef<Object> indices);
 
+/// The pages that `table` lists, end to end and cut at `length`, which may be None. They run along the first two open
+/// axes of `pages`.
+Reference joinPages(Emitter &emit, Reference pages, const Reference &table, const Object &length);
+
 /// Whether every axis has been given an index or a tensor of indices.
 bool isElement(const Reference &reference);
 

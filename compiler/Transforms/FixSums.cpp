@@ -161,7 +161,7 @@ LogicalResult fixSums(attn::GridOp grid) {
     return success();
   DenseSet<StringAttr> written = findWrittenArrays(grid);
   WalkResult reads = grid.walk([&](Operation *op) -> WalkResult {
-    if (isa<attn::LoadOp, attn::GatherOp>(op) && written.contains(attn::getArrayName(op->getOperand(0))))
+    if (readsAny(op, written))
       return emitError(op->getLoc(), "a grid that adds deterministically runs twice, so it cannot read what it writes");
     return WalkResult::advance();
   });

@@ -32,6 +32,10 @@ def SeparateComparisonsPass : Pass<"attn-separate-comparisons", "::mlir::ModuleO
   let summary = "Moves the arithmetic of a comparison between matrices to their rows and columns";
 }
 
+def NarrowHalvesPass : Pass<"attn-narrow-halves", "::mlir::ModuleOp"> {
+  let summary = "Computes in 16 bits what starts and ends there, so that one instruction can take two elements";
+}
+
 def PlanPass : Pass<"attn-plan", "::mlir::ModuleOp"> {
   let summary = "Gives each grid a schedule that fits the registers and shared memory";
   let dependentDialects = ["::attnc::warp::WarpDialect"];

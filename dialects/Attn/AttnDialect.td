@@ -80,13 +80,15 @@ def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
     - `lean`: the producer keeps 24 registers and not 40, which gives two consumer warpgroups 8 more.
     - `warp_mma`: dots are mma.sync, and the warps that run them also load their operands, by cp.async. Each point
       has a block of its own. `outer`, `overlap`, `pingpong`, `staging`, `balance` and `lean` then have no effect.
+    - `warps`: under `warp_mma`, a block has only this many of its warpgroup's warps. 0 means all.
   }];
   let parameters = (ins "int":$warpgroups, "int":$stages, "int":$outer, "bool":$resident, "bool":$overlap,
                         "bool":$pingpong, "int":$staging, "bool":$balance,
                         DefaultValuedParameter<"int", "0">:$shallow,
                         DefaultValuedParameter<"bool", "false">:$stream,
                         DefaultValuedParameter<"bool", "false">:$lean,
-                        DefaultValuedParameter<"bool", "false">:$warp_mma);
+                        DefaultValuedParameter<"bool", "false">:$warp_mma,
+                        DefaultValuedParameter<"int", "0">:$warps);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -30,8 +30,10 @@ static LogicalResult verifyAxis(Operation *op, uint64_t axis, Type type) {
   return op->emitOpError() << "axis " << static_cast<int64_t>(axis) << " is not an axis of " << type;
 }
 
+static bool isWhole(Value array) { return isa_and_nonnull<ArgumentOp, ScratchOp>(array.getDefiningOp()); }
+
 static LogicalResult verifyAccess(Operation *op, TypedValue<ArrayType> array, size_t subscripts, Type data) {
-  if (!isa_and_nonnull<ArgumentOp, ScratchOp>(array.getDefiningOp()))
+  if (!isWhole(array) && !(isa<LoadOp>(op) && array.getDefiningOp<PagedOp>()))
     return op->emitOpError("expects its array to come from attn.argument");
   if (subscripts != array.getType().getRank())
     return op->emitOpError() << "has " << subscripts << " subscripts for an array of rank "
@@ -81,6 +83,20 @@ LogicalResult GridOp::verify() {
 LogicalResult PrintOp::verify() {
   if (getPieces().size() != getValues().size() + 1)
     return emitOpError("expects one more piece of text than values");
+  return success();
+}
+
+LogicalResult PagedOp::verify() {
+  ArrayType pages = getPages().getType();
+  ArrayType table = getTable().getType();
+  if (!isWhole(getPages()) || !isWhole(getTable()))
+    return emitOpError("expects its arrays to come from attn.argument");
+  if (!table.getElementType().isInteger(32) || getOrigin().empty() || getOrigin().size() != table.getRank())
+    return emitOpError("expects a table of i32, and one index for each of its axes");
+  if (getPageAxis() >= getSlotAxis() || getSlotAxis() >= pages.getRank())
+    return emitOpError("expects two ascending axes of the pages");
+  if (getType().getRank() != pages.getRank() || getType().getElementType() != pages.getElementType())
+    return emitOpError("expects a result with the rank and the elements of the pages");
   return success();
 }
 

@@ -39,6 +39,9 @@ namespace attnc::attn {
 /// No dimension of an array is longer, so a difference of positions fits i32.
 constexpr int64_t kMaxExtent = int64_t{1} << 30;
 
+/// The size that is the device's number of multiprocessors. No size of a tensor can have this name.
+constexpr StringLiteral kNumSms = "num_sms()";
+
 /// The bits of an f32 that TF32 keeps, and half of the last of them.
 constexpr uint32_t kTf32Bits = 0xFFFFE000;
 constexpr uint32_t kHalfTf32Unit = 0x1000;
@@ -62,7 +65,7 @@ Type getLoadedType(ArrayType array);
 /// An element type as the language and the manifest spell it.
 std::string getTypeName(Type element);
 
-/// The name of the parameter or scratch array that an array value is.
+/// The name of the parameter or scratch array that an array value is, or whose pages it has.
 StringAttr getArrayName(Value array);
 
 /// What a store or scatter does; any other op replaces.

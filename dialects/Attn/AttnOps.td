@@ -29,7 +29,8 @@ def Attn_KernelOp : Attn_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock, N
                                        NoRegionArguments]> {
   let summary = "A launchable program: grids that run one after another";
   let description = [{
-    `parameters` is what a caller passes, whether or not the body reads it.
+    `parameters` is what a caller passes, whether or not the body reads it. With
+    `counts_sms`, host expressions may use the size "num_sms()".
 
     ```mlir
     attn.kernel @fill [#attn.parameter<"x", !attn.array<["N"], f32>>] requires [] { ... }
@@ -37,7 +38,8 @@ def Attn_KernelOp : Attn_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock, N
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
                        TypedArrayAttrBase<Attn_ParameterAttr, "parameters">:$parameters,
-                       TypedArrayAttrBase<Attn_RequirementAttr, "requirements">:$requirements);
+                       TypedArrayAttrBase<Attn_RequirementAttr, "requirements">:$requirements,
+                       UnitAttr:$counts_sms);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name $parameters `requires` $requirements attr-dict-with-keyword $region";
 }
@@ -121,6 +123,29 @@ def Attn_TileOp : Attn_Op<"tile", [Pure]> {
   let results = (outs Attn_TileType:$result);
   let assemblyFormat = "$start `,` $limit attr-dict `:` type($result)";
   let extraClassDeclaration = [{ int64_t getSize() { return getType().getSize(); } }];
+}
+
+def Attn_PagedOp : Attn_Op<"paged", [Pure]> {
+  let summary = "An array's pages, laid end to end in the order of a table";
+  let description = [{
+    The result has the axes of `pages`. Along `page_axis` its extent is 1. Index p of its
+    `slot_axis` stands for slot p % `size` of the page that the table names p / `size` entries
+    after `origin`, along its last axis. An entry outside the table names no page.
+
+    Only loads take the result, and it is they that read the table.
+    ```mlir
+    %k = attn.paged %cache by %table[%b, %zero] axes 0, 1 size 16
+        : <["P", 16, 64], f16>, <["B", "W"], i32> -> <[1, ["*", "W", 16], 64], f16>
+    ```
+  }];
+  let arguments = (ins Attn_ArrayType:$pages, Attn_ArrayType:$table, Variadic<I64>:$origin, I64Attr:$page_axis,
+                       I64Attr:$slot_axis, ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<1073741824>]>:$size);
+  let results = (outs Attn_ArrayType:$result);
+  let assemblyFormat = [{
+    $pages `by` $table `[` $origin `]` `axes` $page_axis `,` $slot_axis `size` $size attr-dict
+    `:` type($pages) `,` type($table) `->` type($result)
+  }];
+  let hasVerifier = 1;
 }
 
 def Attn_LoadOp : Attn_Op<"load"> {

@@ -64,6 +64,31 @@ Value attnc::expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value
   return mask;
 }
 
+Value attnc::resolvePages(OpBuilder &builder, Location loc, Value array, MutableArrayRef<Value> indices) {
+  auto paged = array.getDefiningOp<attn::PagedOp>();
+  if (!paged)
+    return array;
+  Int position(builder, loc, indices[paged.getSlotAxis()]);
+  auto spread = [&](Value scalar) {
+    return position.with(createBroadcast(builder, loc, scalar, attn::getShape(position)));
+  };
+  auto size = static_cast<int64_t>(paged.getSize());
+  SmallVector<Value> entry =
+      llvm::map_to_vector(paged.getOrigin(), [&](Value index) -> Value { return spread(index); });
+  entry.back() = position.floorDiv(size) + entry.back();
+  Int inside = position >= 0;
+  for (auto [axis, index] : llvm::enumerate(entry)) {
+    Value extent =
+        builder.createOrFold<attn::SizeOp>(loc, builder.getI64Type(), paged.getTable().getType().getExtent(axis));
+    inside = position.with(index).within(spread(extent)) & inside;
+  }
+  Value page = attn::GatherOp::create(builder, loc, attn::withElement(entry.back().getType(), builder.getI32Type()),
+                                      paged.getTable(), inside, entry);
+  indices[paged.getPageAxis()] = inside.select(position.with(page).to(64), -1);
+  indices[paged.getSlotAxis()] = position.apply<attn::ModOp>(size);
+  return paged.getPages();
+}
+
 /// Gives the mask of the elements, and turns `subscripts` into their indices.
 static Value enumerateBox(OpBuilder &builder, Location loc, RankedTensorType type, SmallVector<Value> &subscripts) {
   Value all = createInteger(builder, loc, type.clone(builder.getI1Type()), 1);
@@ -74,8 +99,8 @@ void attnc::expandLoad(attn::LoadOp load) {
   OpBuilder builder(load);
   SmallVector<Value> indices = load.getSubscripts();
   Value mask = enumerateBox(builder, load.getLoc(), load.getType(), indices);
-  load->replaceAllUsesWith(
-      attn::GatherOp::create(builder, load.getLoc(), load.getType(), load.getArray(), mask, indices));
+  Value array = resolvePages(builder, load.getLoc(), load.getArray(), indices);
+  load->replaceAllUsesWith(attn::GatherOp::create(builder, load.getLoc(), load.getType(), array, mask, indices));
   load.erase();
 }
 

@@ -32,6 +32,10 @@ Value createPositions(OpBuilder &builder, Location loc, attn::TileOp tile);
 Value expandTiles(OpBuilder &builder, Location loc, MutableArrayRef<Value> subscripts, ArrayRef<int64_t> axes,
                   Value mask);
 
+/// Turns the indices of a gather or scatter on a paged array into indices of its pages, and gives those pages. An
+/// element that is on no page gets the page -1. Any other array is given back as it is.
+Value resolvePages(OpBuilder &builder, Location loc, Value array, MutableArrayRef<Value> indices);
+
 /// Replaces a load by a gather, or a store by a scatter.
 void expandLoad(attn::LoadOp load);
 void expandStore(attn::StoreOp store);

@@ -15,6 +15,7 @@ struct Target {
   int64_t cacheBytes;
   /// Also TMA, mbarriers that count bytes, and setmaxnreg.
   bool hasWgmma;
+  /// Also the launch of a stage while the one before it ends.
   bool hasStmatrix;
   /// How many more registers ptxas spends on a kernel than it does for sm_80.
   int64_t scalarRegisters = 0;

@@ -10,7 +10,7 @@ using namespace attnc::warp;
 Access::Access(BufferType buffer, const Layout &layout, bool byBlocks)
     : buffer(buffer), layout(layout), pointers(layout) {
   const Layout::Modes &registers = layout.getModes(Level::Register);
-  if (byBlocks && isShortFloat(buffer.getElementType())) {
+  if (byBlocks && buffer.getElementBytes() == 2) {
     auto stepTo = [&](int64_t element) {
       Coordinate step = layout.apply(Level::Register, element);
       return Mode{2, step[0] ? 0 : 1, step[0] + step[1]};

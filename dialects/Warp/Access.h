@@ -26,7 +26,7 @@ constexpr int64_t kChunkBytes = 16;
 struct Access {
   enum class Kind : uint8_t { Elements, Blocks, TransposedBlocks };
 
-  /// `layout` has the axes of the buffer. With `byBlocks`, 16-bit floats move by ldmatrix or stmatrix.
+  /// `layout` has the axes of the buffer. With `byBlocks`, 16-bit elements move by ldmatrix or stmatrix.
   Access(BufferType buffer, const Layout &layout, bool byBlocks);
 
   /// The element that each instruction adds to a thread's.

@@ -156,7 +156,7 @@ bool warp::isFragments(Type type) {
 }
 
 bool warp::isPacked(Type type) {
-  return isa<TensorType>(type) && isShortFloat(getElementTypeOrSelf(type)) &&
+  return isa<TensorType>(type) && getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16 &&
          getLayout(type).getSize(Level::Register) % 2 == 0;
 }
 

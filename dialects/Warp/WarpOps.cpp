@@ -5,6 +5,23 @@
 using namespace attnc;
 using namespace attnc::warp;
 
+/// As a type of its own, or as a buffer without its dialect's prefix.
+static ParseResult parseOperand(OpAsmParser &parser, Type &type) {
+  BufferType buffer;
+  if (OptionalParseResult parsed = parser.parseOptionalType(type); parsed.has_value())
+    return *parsed;
+  ParseResult result = parser.parseCustomTypeWithFallback(buffer);
+  type = buffer;
+  return result;
+}
+
+static void printOperand(OpAsmPrinter &printer, Operation *, Type type) {
+  if (auto buffer = dyn_cast<BufferType>(type))
+    printer.printStrippedAttrOrType(buffer);
+  else
+    printer << type;
+}
+
 #define GET_OP_CLASSES
 #include "dialects/Warp/WarpOps.cpp.inc"
 
@@ -12,7 +29,7 @@ int64_t StageOp::getNumWarps() {
   uint64_t end = 1;
   for (RoleOp role : getOps<RoleOp>())
     end = std::max(end, role.getFirst() + role.getWarps());
-  return static_cast<int64_t>(llvm::alignTo(end, kGroupWarps));
+  return static_cast<int64_t>(llvm::alignTo(end, getSchedule().getWarps() ? 1 : kGroupWarps));
 }
 
 LogicalResult StageOp::verifyRegions() {
@@ -81,6 +98,14 @@ template <typename Op> static LogicalResult verifyOrigin(Op op) {
   unsigned rank = op.getArray().getType().getRank();
   if (op.getOrigin().size() != rank || op.getRowAxis() + 1 >= rank)
     return op.emitOpError("expects one coordinate for each axis, and a row axis before the last");
+  auto paged = op.getArray().template getDefiningOp<attn::PagedOp>();
+  if constexpr (llvm::is_one_of<Op, CopyInOp, FetchOp>::value) {
+    if (op.getRun().has_value() != static_cast<bool>(paged) ||
+        (paged && (paged.getSize() % *op.getRun() != 0 || paged.getSlotAxis() != op.getRowAxis() || !op.getLimit())))
+      return op.emitOpError("expects a run that divides a page, and limited rows along the slots, for a paged array");
+  } else if (paged) {
+    return op.emitOpError("cannot take a paged array");
+  }
   return success();
 }
 
@@ -105,6 +130,9 @@ LogicalResult CopyInOp::verify() {
     return failure();
   if (!covers(buffer.getShape(), getBox()) || getBox()[1] % buffer.getPanelColumns() != 0)
     return emitOpError() << "expects a box of whole panels within " << buffer;
+  if (std::optional<uint64_t> run = getRun();
+      run && (*run % kMmaDepth != 0 || getBox()[0] % *run != 0 || getOptional()))
+    return emitOpError("expects whole runs of a multiple of 16 rows, in a copy that is not optional");
   if (getBox()[0] > 256)
     return emitOpError() << "has a box of " << getBox()[0] << " rows, but TMA copies at most 256";
   return success();
@@ -138,6 +166,11 @@ LogicalResult PutOp::verify() {
   return verifyOrigin(*this);
 }
 
+Type MmaOp::getElementType() {
+  auto buffer = dyn_cast<BufferType>(getRhs().getType());
+  return buffer ? buffer.getElementType() : getElementTypeOrSelf(getRhs());
+}
+
 LogicalResult MmaOp::verify() {
   auto isInLayout = getByWarp() ? isFragments : isAccumulator;
   if (!isInLayout(getType()) || !getType().getElementType().isF32())
@@ -151,7 +184,7 @@ LogicalResult MmaOp::verify() {
 
   const Layout &layout = getLayout(getResult());
   auto depth = static_cast<int64_t>(getDepth());
-  Type element = getRhs().getType().getElementType();
+  Type element = getElementType();
   auto verifyBuffer = [&](BufferType buffer, bool transposed, int64_t rows, int64_t columns) -> LogicalResult {
     if (transposed)
       std::swap(rows, columns);
@@ -161,8 +194,13 @@ LogicalResult MmaOp::verify() {
                            << "floats from " << buffer;
     return success();
   };
-  if (failed(verifyBuffer(getRhs().getType(), getTransposeRhs(), depth, layout.getExtent(1))))
-    return failure();
+  if (auto buffer = dyn_cast<BufferType>(getRhs().getType())) {
+    if (failed(verifyBuffer(buffer, getTransposeRhs(), depth, layout.getExtent(1))))
+      return failure();
+  } else if (!getByWarp() || getTransposeRhs() || !isShortFloat(element) ||
+             getLayout(getRhs()) != layout.getRightOperand(depth)) {
+    return emitOpError("takes a right operand from registers only by_warp, as 16-bit floats in its own layout");
+  }
   if (auto buffer = dyn_cast<BufferType>(getLhs().getType()))
     return verifyBuffer(buffer, getTransposeLhs(), layout.getExtent(0), depth);
   if (getTransposeLhs() || getElementTypeOrSelf(getLhs()) != element ||

@@ -31,7 +31,7 @@ inline bool isShortFloat(Type element) { return element.isF16() || element.isBF1
 /// In memory, where a boolean takes a byte.
 inline int64_t getElementBytes(Type element) { return (element.getIntOrFloatBitWidth() + 7) / 8; }
 
-/// Whether a tensor's 16-bit floats are kept two to a register.
+/// Whether a tensor's 16-bit elements are kept two to a register.
 bool isPacked(Type type);
 
 /// The 32-bit registers that each thread needs for a tensor.

@@ -14,6 +14,8 @@ class Warp_Op<string mnemonic, list<Trait> traits = []> : Op<Warp_Dialect, mnemo
 def Warp_Tensor : ConfinedType<AnyStaticShapeTensor, [CPred<"::attnc::warp::hasLayout($_self)">],
                                "tensor with a layout that covers it", "::mlir::RankedTensorType">;
 
+def Warp_Run : OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>;
+
 //===----------------------------------------------------------------------===//
 // Structure
 //===----------------------------------------------------------------------===//
@@ -30,7 +32,7 @@ def Warp_StageOp : Warp_Op<"stage", [SingleBlock, NoTerminator, NoRegionArgument
   let assemblyFormat = "$items $schedule attr-dict-with-keyword $region";
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
-    /// The warps of a block, in whole warpgroups.
+    /// The warps of a block: whole warpgroups, unless the schedule says otherwise.
     int64_t getNumWarps();
   }];
 }
@@ -241,10 +243,12 @@ def Warp_CopyInOp : Warp_Op<"copy_in", [AttrSizedOperandSegments]> {
     It stands in an elected role that has a warpgroup to itself. If TMA cannot
     describe the array at launch, the warpgroup's other warps make the copy. An
     `optional` copy is then left to its readers' `warp.fill`.
+
+    A paged array is copied in runs of `run` rows, each of which lies on one page.
   }];
   let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
                        DenseI64ArrayAttr:$box, Warp_BufferType:$buffer, Optional<Warp_BarriersType>:$barriers,
-                       Optional<I32>:$index, UnitAttr:$optional);
+                       Optional<I32>:$index, UnitAttr:$optional, Warp_Run:$run);
   let assemblyFormat = [{
     $array `[` $origin `]` `box` $box `rows` $row_axis (`below` $limit^)? `to` $buffer
     (`on` $barriers^ `[` $index `]`)? attr-dict `:` type($array) `,` type($buffer)
@@ -298,7 +302,7 @@ def Warp_FetchOp : Warp_Op<"fetch", [AttrSizedOperandSegments]> {
     ```
   }];
   let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
-                       Warp_BufferType:$buffer, Optional<I1>:$wanted);
+                       Warp_BufferType:$buffer, Optional<I1>:$wanted, Warp_Run:$run);
   let assemblyFormat = [{
     $array `[` $origin `]` `rows` $row_axis (`below` $limit^)? `to` $buffer (`if` $wanted^)? attr-dict
     `:` type($array) `,` type($buffer)
@@ -331,8 +335,8 @@ def Warp_PutOp : Warp_Op<"put", [AttrSizedOperandSegments]> {
 def Warp_MmaOp : Warp_Op<"mma"> {
   let summary = "result = accumulator + lhs rhs, by wgmma or `by_warp` by mma.sync, summed over `depth`";
   let description = [{
-    `lhs` is in registers or in a buffer, and `rhs` in a buffer. A buffer may hold
-    its operand transposed. Without an accumulator the sum starts from zero.
+    `lhs` is in registers or in a buffer. So is `rhs` for mma.sync, but for wgmma it
+    is in a buffer. A buffer may hold its operand transposed. Without an accumulator the sum starts from zero.
 
     An `async` op only starts the work. Until a `warp.retire` covers it, its
     buffers are in use, and its result may only be another one's accumulator.
@@ -340,16 +344,17 @@ def Warp_MmaOp : Warp_Op<"mma"> {
     Only a `by_warp` op takes f32, and it is never `async`. It adds three TF32
     products, or one with `tf32`. With `few_terms`, the operands are zero from term 8 on.
   }];
-  let arguments = (ins AnyTypeOf<[Warp_Tensor, Warp_BufferType]>:$lhs, Warp_BufferType:$rhs,
+  let arguments = (ins AnyTypeOf<[Warp_Tensor, Warp_BufferType]>:$lhs, AnyTypeOf<[Warp_Tensor, Warp_BufferType]>:$rhs,
                        Optional<Warp_Tensor>:$accumulator, ConfinedAttr<I64Attr, [IntPositive]>:$depth,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs, UnitAttr:$async, UnitAttr:$by_warp,
                        UnitAttr:$tf32, UnitAttr:$few_terms);
   let results = (outs Warp_Tensor:$result);
   let assemblyFormat = [{
     (`async` $async^)? $lhs `,` $rhs (`plus` $accumulator^ `:` type($accumulator))? `depth` $depth attr-dict
-    `:` type($lhs) `,` type($rhs) `->` type($result)
+    `:` type($lhs) `,` custom<Operand>(type($rhs)) `->` type($result)
   }];
   let hasVerifier = 1;
+  let extraClassDeclaration = [{ ::mlir::Type getElementType(); }];
 }
 
 def Warp_RetireOp : Warp_Op<"retire", [AllTypesMatch<["values", "results"]>]> {

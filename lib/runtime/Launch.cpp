@@ -98,7 +98,19 @@ void Launch::enqueue(void *const *addresses, std::span<char> workspace, CUstream
       pointers.push_back(&values[index]);
     }
     int64_t blocks = entry.persistent ? std::min<int64_t>(stage.items, loaded.multiprocessors) : stage.items;
-    ATTNC_CUDA(cuLaunchKernel, loaded.functions[stage.entry], blocks, 1, 1, entry.threads, 1, 1, entry.sharedBytes,
-               stream, pointers.data(), nullptr);
+    CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                            .value = {.programmaticStreamSerializationAllowed = 1}};
+    bool overlaps = entry.dependent && &stage != &stages.front();
+    CUlaunchConfig config{static_cast<unsigned>(blocks),
+                          1,
+                          1,
+                          entry.threads,
+                          1,
+                          1,
+                          entry.sharedBytes,
+                          stream,
+                          &early,
+                          overlaps ? 1U : 0U};
+    ATTNC_CUDA(cuLaunchKernelEx, &config, loaded.functions[stage.entry], pointers.data(), nullptr);
   }
 }

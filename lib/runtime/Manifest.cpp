@@ -77,7 +77,7 @@ Manifest::Manifest(std::string_view ptx) : json(extractJson(ptx)) {
     counters = root.at("counters");
     for (const Json &entry : root.at("entries")) {
       entries.push_back({entry.at("name"), entry.at("threads"), entry.at("shared_bytes"), Expression(entry.at("items")),
-                         entry.value("persistent", true)});
+                         entry.value("persistent", true), entry.value("dependent", false)});
       for (const Json &slot : entry.at("parameters"))
         entries.back().slots.push_back(readSlot(slot, signature));
     }

@@ -41,6 +41,8 @@ struct Entry {
   Expression items;
   /// At most one block starts on each multiprocessor, and takes items in turn. Otherwise each item has a block.
   bool persistent;
+  /// It waits for the entry before it by itself, and so may start before that one has ended.
+  bool dependent;
   std::vector<Slot> slots;
 };
 

@@ -2,6 +2,7 @@
 
 #include "Signature.h"
 
+#include "Cuda.h"
 #include "Error.h"
 
 #include <nlohmann/json.hpp>
@@ -13,6 +14,8 @@ using namespace attnc::runtime;
 namespace {
 constexpr uint8_t kBoolCode = 6; // kDLBool, from DLPack 0.8 on
 constexpr int64_t kMaxExtent = int64_t{1} << 30;
+/// Few, so that small tests divide their work as large launches do.
+constexpr int kEvaluatorSms = 4;
 
 constexpr ElementType kElementTypes[] = {{"bool", kBoolCode, 8}, {"i8", kDLInt, 8},       {"u8", kDLUInt, 8},
                                          {"i16", kDLInt, 16},    {"i32", kDLInt, 32},     {"i64", kDLInt, 64},
@@ -160,7 +163,8 @@ std::string Parameter::describeShape() const {
 
 bool BoundArgument::isEmpty() const { return std::ranges::count(shape, 0) > 0; }
 
-Signature::Signature(const nlohmann::json &json) : kernel(json.at("kernel")) {
+Signature::Signature(const nlohmann::json &json)
+    : kernel(json.at("kernel")), countsSms(json.value("counts_sms", false)) {
   for (const nlohmann::json &argument : json.at("arguments"))
     parameters.push_back(readParameter(argument));
   for (const nlohmann::json &array : json.at("scratch"))
@@ -210,6 +214,10 @@ Binding Signature::bind(std::span<const AttncArgument> arguments, DLDeviceType d
   }
 
   findSizes(*this, binding);
+  if (countsSms)
+    binding.integers["num_sms()"] =
+        deviceType == kDLCPU ? kEvaluatorSms
+                             : DeviceScope(binding.device).getAttribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   for (size_t index = 0; index < parameters.size(); ++index)
     checkShape(parameters[index], binding.arguments[index], binding.integers);
   for (const auto &[condition, message] : requirements)

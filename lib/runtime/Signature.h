@@ -79,7 +79,7 @@ constexpr size_t kWorkspaceAlignment = 256;
 
 struct Signature {
   Signature() = default;
-  /// Reads "kernel", "arguments", "scratch" and "requirements".
+  /// Reads "kernel", "arguments", "scratch", "requirements" and "counts_sms".
   explicit Signature(const nlohmann::json &json);
 
   std::optional<size_t> find(std::string_view name) const;
@@ -98,6 +98,8 @@ struct Signature {
   std::string kernel;
   std::vector<Parameter> parameters, scratch;
   std::vector<std::pair<Expression, std::string>> requirements;
+  /// Expressions may use the device's number of multiprocessors.
+  bool countsSms = false;
 };
 
 } // namespace attnc::runtime

@@ -121,7 +121,7 @@ class Packed:
                     x.transpose(0, 1)[None] for x in (out[rows], self.q[rows], self.k[keys], self.v[keys])
                 )
                 variant = {
-                    name: _in_sequence(given, b) if callable(given) else given for name, given in keywords.items()
+                    name: in_sequence(given, b) if callable(given) else given for name, given in keywords.items()
                 }
                 assert_dense(result, lse[None, :, rows], *inputs, **variant)
         spare = _outside(self.rows, self.q)
@@ -135,6 +135,6 @@ def _outside(spans, tokens):
     return outside
 
 
-def _in_sequence(function, b):
+def in_sequence(function, b):
     """The reference takes one sequence at a time, as batch 0."""
     return lambda *given: function(*given[:-4], given[-4] + b, *given[-3:])

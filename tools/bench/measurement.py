@@ -18,6 +18,7 @@ from rows import Contender, Results
 Timer = Callable[[Callable[[], object]], float]
 
 _SLOW_MS = 100.0
+_READ_BYTES = 2**32
 
 
 @dataclass
@@ -56,6 +57,12 @@ def gpu_timer(rep_ms: float) -> Timer:
         return float(do_bench(run, warmup=rep_ms / 4, rep=rep_ms, return_mode="median"))
 
     return timer
+
+
+def measure_read_bandwidth(device: str, timer: Timer) -> int:
+    """In GB/s, from torch's sum of a tensor that is far larger than the caches."""
+    numbers = torch.rand(_READ_BYTES // 4, device=device)
+    return round(numbers.nbytes / timer(numbers.sum) * 1e-6)
 
 
 def measure(

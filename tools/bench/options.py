@@ -9,6 +9,7 @@ import dense_suite
 import efficient_suite
 import examples_suite
 import scaling_suite
+import serving_suite
 import training_suite
 import variants_suite
 from candidates import Candidate, parse_candidate
@@ -19,6 +20,7 @@ _SUITES = {
     "efficient": efficient_suite,
     "variants": variants_suite,
     "scaling": scaling_suite,
+    "serving": serving_suite,
     "training": training_suite,
     "examples": examples_suite,
 }

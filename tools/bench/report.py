@@ -23,6 +23,7 @@ class Result:
     outcomes: Mapping[str, Outcome]
     flops: int = 0
     pairs: int | None = None
+    cache_bytes: int | None = None
 
     @classmethod
     def failure(cls, label: str, error: Exception) -> Self:
@@ -59,6 +60,24 @@ def speed_table(variations: Sequence[str], candidates: Sequence[str], peers: Seq
 def time_table(peers: Sequence[str]) -> Table:
     times = {name: partial(_time, name) for name in ("attnc", *peers)}
     return Table("times in ms, and attnc's speed over each peer's", {**times, **_ratio_columns(peers)})
+
+
+def serving_table(peers: Sequence[str], read_bandwidth: float) -> Table:
+    def microseconds(name: str, result: Result) -> str:
+        return _cell(name, result, lambda outcome: _number(outcome.ms and outcome.ms * 1e3, ".1f"))
+
+    def share(result: Result) -> str:
+        return (
+            f"{result.cache_bytes / result.ours.ms * 1e-6 / read_bandwidth:.0%}"
+            if result.cache_bytes and result.ours.ms
+            else ""
+        )
+
+    times = {name: partial(microseconds, name) for name in ("attnc", *peers)}
+    return Table(
+        "times in µs, attnc's share of the read bandwidth, and its speed over each peer's",
+        {**times, "bandwidth": share, **_ratio_columns(peers)},
+    )
 
 
 def scaling_table() -> Table:
@@ -134,7 +153,7 @@ class Report:
             self._path.write_text(json.dumps(saved, indent=2) + "\n")
 
     def _record(self, result: Result) -> dict[str, object]:
-        record = {
+        record: dict[str, object] = {
             "row": result.label,
             "flops": result.flops,
             "ratios": {peer: result.ratio(peer) for peer in self._peers},
@@ -148,6 +167,8 @@ class Report:
                 for name, each in result.outcomes.items()
             },
         }
+        if result.cache_bytes is not None:
+            record["cache_bytes"] = result.cache_bytes
         return (
             record
             if result.pairs is None

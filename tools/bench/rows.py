@@ -75,6 +75,7 @@ class Problem:
     bound: Bound = output_bound
     variations: Mapping[str, Contender] = field(default_factory=dict)
     tried: Callable[[Candidate], Contender] | None = None
+    cache_bytes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import gc
 import torch
 
 import attnc
-from measurement import Timer, measure
+from measurement import Timer, measure, measure_read_bandwidth
 from options import Options
-from report import Report, Result, Table, scaling_table, speed_table, time_table
+from report import Report, Result, Table, scaling_table, serving_table, speed_table, time_table
 from rows import Row
 
 
@@ -23,7 +23,12 @@ def run(options: Options, device: str, card: str, target: str, timer: Timer) -> 
         "rep_ms": options.rep_ms,
         **{name: candidate.text for name, candidate in options.candidates.items()},
     }
-    report = Report(setup, _table(options), [*options.variations, *options.peers], options.json)
+    if options.suite == "serving":
+        setup["read_gb_per_s"] = bandwidth = measure_read_bandwidth(device, timer)
+        table = serving_table(options.peers, bandwidth)
+    else:
+        table = _table(options)
+    report = Report(setup, table, [*options.variations, *options.peers], options.json)
     report.start()
     passed = True
     for row in options.rows:
@@ -56,4 +61,4 @@ def _run_row(row: Row, options: Options, device: str, timer: Timer) -> Result:
     tried = {name: problem.tried(each) for name, each in options.candidates.items()} if problem.tried else {}
     contenders = {"attnc": problem.ours, **problem.variations, **tried, **peers}
     outcomes = measure(contenders, references, options.rounds, timer, problem.bound)
-    return Result(row.label, outcomes, problem.flops, problem.pairs)
+    return Result(row.label, outcomes, problem.flops, problem.pairs, problem.cache_bytes)

@@ -32,6 +32,8 @@ class Workload:
     dropout: float = 0.0
     learned: bool = False
     deterministic: bool = False
+    page: int = 0
+    cache_format: str | None = None
     only: str | None = None
     dtype: torch.dtype = torch.bfloat16
 

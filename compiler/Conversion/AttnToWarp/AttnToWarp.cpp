@@ -90,8 +90,8 @@ void markAgreed(attn::GridOp grid) {
 class StageBuilder {
 public:
   StageBuilder(attn::GridOp grid, attn::ScheduleAttr schedule)
-      : grid(grid), schedule(schedule), loads(findStagedLoads(grid, schedule.getStream())), order(grid, loads),
-        builder(grid.getLoc(), grid), words(grid.getExtents().size(), builder.getI32Type()) {}
+      : grid(grid), schedule(schedule), loads(findStagedLoads(grid, schedule.getStream(), schedule.getWarpMma())),
+        order(grid, loads), builder(grid.getLoc(), grid), words(grid.getExtents().size(), builder.getI32Type()) {}
 
   StageOp run() {
     markAgreed(grid);
@@ -124,7 +124,8 @@ private:
   }
 
   RoleOp buildWorker() {
-    auto role = RoleOp::create(builder, "worker", 0, int64_t{kGroupWarps} * schedule.getWarpgroups(), false, nullptr);
+    int warps = schedule.getWarps() ? schedule.getWarps() : kGroupWarps * schedule.getWarpgroups();
+    auto role = RoleOp::create(builder, "worker", 0, warps, false, nullptr);
     builder.createBlock(&role.getRegion());
     Value item = NextItemOp::create(builder, builder.getI64Type(), Value());
     inlineBody(order.decode(builder, builder.getLoc(), integer(item).to(32)));
@@ -209,7 +210,7 @@ private:
                        staged.box.rows
                            ? padMatrix(staged.load.getType().getShape(), staged.load.getType().getElementType())
                            : SmallVector<int64_t>{1, staged.box.columns.getSize()},
-                       buffer, Value(), Value(), /*optional=*/!feedsDot(staged.load));
+                       buffer, Value(), Value(), /*optional=*/!feedsDot(staged.load), staged.box.getRun());
     });
   }
 

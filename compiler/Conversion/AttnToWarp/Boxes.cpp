@@ -101,14 +101,38 @@ std::optional<Box> matchVector(attn::LoadOp load) {
   return Box{nullptr, tile, last - 1, false, load.getSubscripts()};
 }
 
-/// Whether a thread that runs ahead, with no tiles, can tell when and from where to load.
-bool isKnownEarly(attn::LoadOp load, const DenseSet<StringAttr> &written) {
+/// The box of a load, or why it has none.
+std::variant<Box, StringRef> matchMatrix(attn::LoadOp load, bool byWarp) {
+  std::variant<Box, StringRef> match = matchBox(load.getArray().getType(), load.getSubscripts(), feedsDot(load));
+  auto *box = std::get_if<Box>(&match);
+  auto paged = load.getArray().getDefiningOp<attn::PagedOp>();
+  if (!box || !paged)
+    return match;
+  if (box->rowAxis != paged.getSlotAxis() || box->rows.getSize() % kMmaDepth != 0)
+    return "its rows are not a tile of the pages' slots";
+  box->limited = true;
+  box->run = std::gcd(static_cast<int64_t>(paged.getSize()), box->rows.getSize());
+  // Only powers of two line up with the rows that threads take.
+  box->run &= -box->run;
+  while (box->run > 1 && !isAligned(getUnclampedStart(box->rows), box->run))
+    box->run /= 2;
+  if (!byWarp && (box->run < kMmaDepth || !feedsDot(load)))
+    return "it is paged, and not an operand whose rows come 16 at a time from one page";
+  return match;
+}
+
+/// Whether it is known ahead when and from where to load. A producer has no tiles to work that out with. Under
+/// `byWarp`, only what is computed again for a later iteration must do without them.
+bool isKnownEarly(attn::LoadOp load, const DenseSet<StringAttr> &written, bool byWarp) {
   Slice slice;
   slice.addControl(load);
-  for (Value subscript : load.getSubscripts())
-    slice.add(subscript);
+  for (Value operand : load->getOperands())
+    slice.add(operand);
+  auto loop = load->getParentOfType<scf::ForOp>();
   return llvm::none_of(slice.getOps(), [&](Operation *op) {
-    if (auto gather = dyn_cast<attn::GatherOp>(op); gather && written.contains(attn::getArrayName(gather.getArray())))
+    if (byWarp && !(loop && loop->isAncestor(op)))
+      return false;
+    if (readsAny(op, written))
       return true;
     return llvm::any_of(op->getResults(),
                         [&](Value result) { return slice.contains(result) && isa<TensorType>(result.getType()); });
@@ -145,6 +169,22 @@ bool attnc::feedsDot(Value value) {
   });
 }
 
+bool attnc::becomesFactor(Value value) {
+  SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (Operation *user : reached[next].getUsers())
+      if (user->hasTrait<OpTrait::Elementwise>() && user->getBlock() == value.getParentBlock() &&
+          llvm::none_of(user->getOperands(), [](Value other) { return other.getDefiningOp<attn::DotOp>(); }))
+        reached.insert(user->getResult(0));
+  return llvm::any_of(llvm::drop_begin(reached), [](Value factor) {
+    return llvm::any_of(factor.getUses(), [](OpOperand &use) {
+      return isa<attn::TransposeOp>(use.getOwner()) ? feedsDot(use.getOwner()->getResult(0))
+                                                    : isa<attn::DotOp>(use.getOwner()) && use.getOperandNumber() == 1;
+    });
+  });
+}
+
 bool attnc::isReadTransposed(attn::LoadOp load) {
   return !load->use_empty() && !feedsDot(load) && llvm::all_of(load->getUsers(), llvm::IsaPred<attn::TransposeOp>);
 }
@@ -160,33 +200,33 @@ int64_t attnc::chooseSwizzle(ArrayRef<int64_t> shape, Type element) {
   return std::gcd<int64_t>(128, padMatrix(shape, element)[1] * warp::getElementBytes(element));
 }
 
-SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream) {
+SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream, bool byWarp) {
   DenseSet<StringAttr> written = findWrittenArrays(grid);
   SmallVector<StagedLoad> staged;
   bool hasDots = holds<attn::DotOp>(grid);
   grid.walk([&](attn::LoadOp load) {
-    bool large = load.getType().getRank() == 2 && load.getType().getNumElements() >= kMinStreamedElements;
+    bool large = load.getType().getRank() == 2 &&
+                 (load.getType().getNumElements() >= kMinStreamedElements || (byWarp && becomesFactor(load)));
     // In a grid with no dots, the next point's loads are all that can hide this one's.
     bool repeated = stream && (load->getParentOfType<scf::ForOp>() || !hasDots);
     if (std::optional<Box> vector = matchVector(load);
-        vector && repeated && !written.contains(attn::getArrayName(load.getArray())) && isKnownEarly(load, written))
+        vector && repeated && !readsAny(load, written) && isKnownEarly(load, written, byWarp))
       staged.push_back({load, *vector});
     if (!feedsDot(load) && !(repeated && large))
       return;
-    std::variant<Box, StringRef> match = matchBox(load.getArray().getType(), load.getSubscripts(), feedsDot(load));
+    std::variant<Box, StringRef> match = matchMatrix(load, byWarp);
     if (load.getType().getDimSize(0) > kMaxBoxRows)
       match = "it has more than 256 rows";
-    else if (written.contains(attn::getArrayName(load.getArray())))
+    else if (readsAny(load, written))
       match = "the grid also writes the array";
-    else if (!isKnownEarly(load, written))
+    else if (!isKnownEarly(load, written, byWarp))
       match = "its place depends on a tile's contents";
     if (auto *box = std::get_if<Box>(&match))
       staged.push_back({load, *box});
     else
       explain(load.getLoc(),
               (feedsDot(load) ? "this operand of a dot" : "this matrix") +
-                  Twine(getTarget(grid).hasWgmma && !attn::hasF32Dot(grid) ? " is not loaded by TMA, because "
-                                                                           : " is not loaded by cp.async, because ") +
+                  Twine(byWarp ? " is not loaded by cp.async, because " : " is not loaded by TMA, because ") +
                   std::get<StringRef>(match));
   });
   return staged;

@@ -14,10 +14,13 @@ struct Box {
   /// The rows may end before the array does.
   bool limited;
   OperandRange subscripts;
+  /// For a paged array: the rows come in runs of this many, each of which lies on one page.
+  int64_t run = 0;
 
   /// The first index along each axis.
   SmallVector<Value> getOrigin() const;
 
+  IntegerAttr getRun() { return run ? Builder(columns).getI64IntegerAttr(run) : IntegerAttr(); }
   Value getLimit() { return limited ? rows.getLimit() : Value(); }
 };
 
@@ -30,9 +33,13 @@ struct StagedLoad {
 /// Whether a matrix, or its transpose, is a factor of a dot.
 bool feedsDot(Value value);
 
+/// Whether a matrix is the right factor of a dot after some arithmetic on its elements, such as a conversion.
+bool becomesFactor(Value value);
+
 /// The loads that feed dots, and with `stream` the other large ones and the vectors of scratch that are read again and
-/// again, as far as a producer thread can work out their boxes.
-SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid, bool stream);
+/// again, as far as their boxes can be worked out ahead: by the warps that compute under `byWarp`, or else by a
+/// producer.
+SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid, bool stream, bool byWarp);
 
 /// The box of a store of floats, if nothing else in the grid needs to be ordered with it.
 std::optional<Box> matchBoxStore(attn::StoreOp store, Operation *root);

@@ -37,6 +37,31 @@ BufferType chooseFragmentBuffer(ArrayRef<int64_t> shape, Type element) {
   return BufferType::get(element.getContext(), padded, element, kPairedSwizzle, /*paired=*/true);
 }
 
+/// Each warp can compute a right operand for itself, from buffers and broadcasts. That repeats little work if the dot
+/// has few rows.
+bool isMadeInRegisters(attn::DotOp dot, Value factor) {
+  constexpr int64_t kFewRows = 32;
+  if (dot.getType().getDimSize(0) > kFewRows || attn::hasF32Dot(dot) || factor.getDefiningOp<ReadOp>())
+    return false;
+  SetVector<Value> inputs;
+  inputs.insert(factor);
+  bool reads = false;
+  for (size_t next = 0; next < inputs.size(); ++next) {
+    Operation *op = inputs[next].getDefiningOp();
+    if (isa_and_nonnull<arith::ConstantOp, attn::BroadcastOp>(op))
+      continue;
+    if (!op || op->getBlock() != dot->getBlock())
+      return false;
+    if (auto read = dyn_cast<ReadOp>(op); read && !read.getTransposed())
+      reads = true;
+    else if (op->hasTrait<OpTrait::Elementwise>())
+      inputs.insert_range(op->getOperands());
+    else
+      return false;
+  }
+  return reads;
+}
+
 class Consumer {
 public:
   Consumer(RoleOp role, attn::ScheduleAttr schedule) : role(role), schedule(schedule), builder(role) {}
@@ -82,7 +107,7 @@ private:
     bool transposed = isReadTransposed(load);
     if (schedule.getWarpMma())
       FetchOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot,
-                      Value());
+                      Value(), box.getRun());
     else if (!feedsDot(load) && box.rows)
       FillOp::create(builder, load.getLoc(), load.getArray(), box.getOrigin(), box.getLimit(), box.rowAxis, slot,
                      transposed);
@@ -217,7 +242,10 @@ private:
   void mapDot(attn::DotOp dot) {
     Operand lhs(dot.getLhs());
     Operand rhs(dot.getRhs());
-    Value rhsBuffer = getBuffer(rhs.matrix, dot);
+    if (schedule.getWarpMma() && isMadeInRegisters(dot, rhs.matrix))
+      rhs = Operand(dot.getRhs(), /*mayTranspose=*/false);
+    else
+      rhs.matrix = getBuffer(rhs.matrix, dot);
     auto loop = dot->getParentOfType<scf::ForOp>();
     bool invariant = loop && loop.isDefinedOutsideOfLoop(lhs.matrix);
     bool inRegisters = !lhs.transposed && (invariant ? schedule.getResident() : !lhs.matrix.getDefiningOp<ReadOp>());
@@ -228,8 +256,8 @@ private:
     builder.setInsertionPoint(dot);
     dot->replaceAllUsesWith(
         MmaOp::create(builder, dot.getLoc(), dot.getType(), inRegisters ? lhs.matrix : getBuffer(lhs.matrix, dot),
-                      rhsBuffer, accumulator, llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth), lhs.transposed,
-                      rhs.transposed, /*async=*/false, schedule.getWarpMma(), dot.getTf32(), fewTerms));
+                      rhs.matrix, accumulator, llvm::alignTo(attn::getShape(dot.getLhs())[1], kMmaDepth),
+                      lhs.transposed, rhs.transposed, /*async=*/false, schedule.getWarpMma(), dot.getTf32(), fewTerms));
     dot.erase();
   }
 

@@ -40,6 +40,13 @@ Layouts::Layouts(RoleOp role)
     op.replaceAllUsesWith(exchange(builder, op.getSource(), op.getType()));
     op.erase();
   });
+  SmallVector<Value> pending;
+  role.walk([&](MmaOp mma) { pending.push_back(mma.getRhs()); });
+  while (!pending.empty())
+    if (Value value = pending.pop_back_val(); isTensor(value) && factors.insert(value).second)
+      if (Operation *op = value.getDefiningOp();
+          op && (op->hasTrait<OpTrait::Elementwise>() || isa<attn::TransposeOp>(op)))
+        llvm::append_range(pending, op->getOperands());
   while (spread(*role.getBody(), /*defaults=*/false)) {
   }
   spread(*role.getBody(), /*defaults=*/true);
@@ -73,6 +80,14 @@ Layout Layouts::getReduced(attn::ReduceOp op) const {
       .value_or(local.getSize(Level::Register) <= plain.getSize(Level::Register) ? local : plain);
 }
 
+bool Layouts::isOnlyFactor(Value value) const {
+  return factors.contains(value) && llvm::all_of(value.getUses(), [&](OpOperand &use) {
+           Operation *user = use.getOwner();
+           return isa<MmaOp>(user) ? use.getOperandNumber() == 1
+                                   : user->getNumResults() == 1 && factors.contains(user->getResult(0));
+         });
+}
+
 std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
   Value result = op->getResult(0);
   std::optional<Layout> source = findHome(op->getOperands());
@@ -80,7 +95,7 @@ std::optional<Layout> Layouts::inferResult(Operation *op, bool defaults) const {
       .Case([&](MmaOp) { return getAccumulator(result); })
       .Case([&](ReadOp read) -> std::optional<Layout> {
         // A vector in a ring can be read in any layout.
-        if (read.getType().getRank() == 1 && read.getBuffer().getDefiningOp<SlotOp>())
+        if ((read.getType().getRank() == 1 || isOnlyFactor(read)) && read.getBuffer().getDefiningOp<SlotOp>())
           return std::nullopt;
         return read.getBuffer().getType().getSwizzle() ? getAccumulator(result) : getDefault(result);
       })
@@ -143,7 +158,11 @@ Layout Layouts::getWanted(OpOperand &operand) const {
   Value tensor = operand.get();
   auto result = [&] { return getLayout(op->getResult(0)); };
   return TypeSwitch<Operation *, Layout>(op)
-      .Case<MmaOp, CopyOutOp, PutOp>([&](auto) { return getAccumulator(tensor); })
+      .Case([&](MmaOp mma) {
+        return operand.getOperandNumber() == 1 ? result().getRightOperand(static_cast<int64_t>(mma.getDepth()))
+                                               : getAccumulator(tensor);
+      })
+      .Case<CopyOutOp, PutOp>([&](auto) { return getAccumulator(tensor); })
       .Case([&](WriteOp write) {
         return write.getBuffer().getType().getSwizzle() ? getAccumulator(tensor)
                                                         : findHome(tensor).value_or(getDefault(tensor));

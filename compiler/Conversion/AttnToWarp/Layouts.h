@@ -33,6 +33,7 @@ private:
   Layout getAccumulator(Value tensor) const;
   Layout getDefault(Value tensor) const;
   std::optional<Layout> findHome(ValueRange candidates) const;
+  bool isOnlyFactor(Value value) const;
   std::optional<Layout> inferResult(Operation *op, bool defaults) const;
   Layout getReduced(attn::ReduceOp op) const;
   bool spread(Block &block, bool defaults);
@@ -45,6 +46,8 @@ private:
   warp::RoleOp role;
   int warps;
   bool byWarp;
+  /// What the right operands in registers are computed from. Those reads have no home.
+  DenseSet<Value> factors;
   DenseMap<Value, Layout> homes;
   DenseMap<std::pair<Value, Type>, Value> provided;
   SmallVector<std::pair<OpOperand *, Layout>, 0> demands;

@@ -25,9 +25,36 @@ void Box::locate(ValueRange origin, const Int &skipped) {
     indices.push_back(thread.isBelow(thread.scalar(value), getExtent(thread, array, axis))
                           .select(thread.scalar(value).to(32), attn::kMaxExtent));
   indices[rowAxis] = indices[rowAxis] + skipped;
+  if (auto paged = array.getDefiningOp<attn::PagedOp>())
+    findPage(paged);
+}
+
+void Box::findPage(attn::PagedOp paged) {
+  Int wanted = countRows();
+  Int position = indices[rowAxis];
+  auto size = static_cast<int64_t>(paged.getSize());
+  Value table = paged.getTable();
+  Int address = thread.integer(thread.parameters.getAddress(table));
+  Int listed = thread.constant(1, 1);
+  for (auto [axis, value] : llvm::enumerate(paged.getOrigin())) {
+    Int index = thread.scalar(value);
+    if (axis + 1 == paged.getOrigin().size())
+      index = index + ((position / size).to(64) & int64_t{UINT32_MAX});
+    listed = thread.isBelow(index, getExtent(thread, table, axis)) & listed;
+    address = address + (index & int64_t{UINT32_MAX}) * (getStride(thread, table, axis) * int64_t{sizeof(int32_t)});
+  }
+  listed = listed & (wanted > 0);
+  Int page = thread.integer(emitLoad(thread, thread.getI32Type(), address, listed, Thread::Effects::None));
+  array = paged.getPages();
+  listed = page.within(getExtent(thread, array, paged.getPageAxis()).to(32)) & listed;
+  indices[paged.getPageAxis()] = listed.select(page, 0);
+  indices[rowAxis] = position % size;
+  rowsOnPage = listed.select(wanted.min(getExtent(thread, array, rowAxis).to(32) - indices[rowAxis]).max(0), 0);
 }
 
 Int Box::countRows() const {
+  if (rowsOnPage)
+    return thread.integer(rowsOnPage);
   Int end = getExtent(thread, array, rowAxis);
   if (limit)
     end = thread.scalar(limit).clamp(0, end);

@@ -24,7 +24,8 @@ Int getSwizzledOffset(warp::BufferType like, const Int &height, const Int &row, 
 
 class Box {
 public:
-  /// The `rows` rows that start `skipped` rows after the origin of an op that copies.
+  /// The `rows` rows that start `skipped` rows after the origin of an op that copies. In a paged array, they
+  /// must lie on one page.
   template <typename Op>
   Box(Thread &thread, Op op, warp::BufferType buffer, int64_t rows, const Int &skipped)
       : thread(thread), array(op.getArray()), buffer(buffer), rowAxis(op.getRowAxis()), rows(rows),
@@ -43,6 +44,7 @@ public:
 
 private:
   void locate(ValueRange origin, const Int &skipped);
+  void findPage(attn::PagedOp paged);
 
   Thread &thread;
   Value array;
@@ -50,6 +52,8 @@ private:
   size_t rowAxis;
   int64_t rows;
   Value limit;
+  /// What `countRows` gives, once a page has been found.
+  Value rowsOnPage;
 };
 
 } // namespace attnc::lowering

@@ -84,7 +84,7 @@ bool lowering::emitControl(Thread &thread, Operation *op) {
       .Case([&](NextItemOp next) { return define(emitNextItem(thread, next)); })
       .Case([&](attn::ArgumentOp argument) { return define(emitArgument(thread, argument)); })
       .Case([&](attn::SizeOp size) { return define(Value(thread.getHostValue(size.getExtent()))); })
-      .Case<AgreedOp, attn::TileOp, attn::ScratchOp>(
+      .Case<AgreedOp, attn::TileOp, attn::ScratchOp, attn::PagedOp>(
           [&](auto) { return define(thread.getRegisters(op->getOperands())); })
       .Default(false);
 }

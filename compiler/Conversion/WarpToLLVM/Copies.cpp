@@ -13,18 +13,41 @@ using namespace attnc::lowering;
 using namespace attnc::warp;
 
 namespace {
+void issueLoads(Thread &thread, CopyInOp op, const Box &box, const Int &buffer, const Int &barrier) {
+  BufferType type = op.getBuffer().getType();
+  for (int64_t column = 0; column < op.getBox()[1]; column += type.getPanelColumns())
+    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+        thread, thread.getSharedPointer(buffer + type.getByteOffset({0, column})), box.getMap(),
+        box.getCoordinates(column), thread.getSharedPointer(barrier), ValueRange(), Value(), Value(),
+        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true, nullptr, Value());
+}
+
+/// Each lane looks up the page of one run, and copies it.
+void copyRuns(Thread &thread, CopyInOp op, int64_t run, const Int &barrier) {
+  BufferType type = op.getBuffer().getType();
+  auto place = [&](const Int &row) { return row * type.getSwizzle() + thread.scalar(op.getBuffer()); };
+  auto byTma = [&] {
+    Int row = thread.integer(thread.lane) * run;
+    auto issue = [&](const Int &row) { issueLoads(thread, op, Box(thread, op, type, run, row), place(row), barrier); };
+    if (run == op.getBox()[0])
+      return thread.inOneLane([&] { issue(thread.constant(0)); });
+    thread.when(row < op.getBox()[0], [&] { issue(row); });
+    thread.syncWarp();
+  };
+  thread.when(thread.isDescribable(op.getArray()), byTma, [&] {
+    thread.repeat(thread.constant(0), thread.constant(op.getBox()[0]), run, [&](const Int &row) {
+      thread.mailbox->post(op, Box(thread, op, type, run, row), place(row), barrier);
+    });
+  });
+}
+
 void emitCopyIn(Thread &thread, CopyInOp op) {
   BufferType type = op.getBuffer().getType();
-  Box box(thread, op, type, op.getBox()[0], thread.constant(0));
   Int barrier = thread.scalar(op.getBarriers()) + thread.scalar(op.getIndex()) * kBarrierBytes;
-  auto byTma = [&] {
-    for (int64_t column = 0; column < op.getBox()[1]; column += type.getPanelColumns()) {
-      Value panel = thread.getSharedPointer(thread.scalar(op.getBuffer()) + type.getByteOffset({0, column}));
-      NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-          thread, panel, box.getMap(), box.getCoordinates(column), thread.getSharedPointer(barrier), ValueRange(),
-          Value(), Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true, nullptr, Value());
-    }
-  };
+  if (std::optional<uint64_t> run = op.getRun())
+    return copyRuns(thread, op, static_cast<int64_t>(*run), barrier);
+  Box box(thread, op, type, op.getBox()[0], thread.constant(0));
+  auto byTma = [&] { issueLoads(thread, op, box, thread.scalar(op.getBuffer()), barrier); };
   auto otherwise = [&] {
     if (!type.getSwizzle())
       thread.repeat(thread.constant(0), thread.constant(op.getBytes()), 4, [&](const Int &offset) {
@@ -34,7 +57,7 @@ void emitCopyIn(Thread &thread, CopyInOp op) {
     if (op.getOptional())
       emitCompletion(thread, barrier, thread.constant(op.getBytes()), thread.isLeader());
     else
-      thread.mailbox->post(op, box, barrier);
+      thread.mailbox->post(op, box, thread.scalar(op.getBuffer()), barrier);
   };
   thread.when(thread.isDescribable(op.getArray()), [&] { thread.inOneLane(byTma); }, otherwise);
 }

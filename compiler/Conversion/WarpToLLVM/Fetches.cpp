@@ -3,6 +3,8 @@
 #include "compiler/Conversion/WarpToLLVM/Box.h"
 #include "compiler/Conversion/WarpToLLVM/Fragments.h"
 
+#include <map>
+
 using namespace attnc;
 using namespace attnc::lowering;
 using namespace attnc::warp;
@@ -11,7 +13,18 @@ namespace {
 /// The loads that a thread has in flight, where cp.async cannot make them.
 constexpr int64_t kStrandRows = 8;
 
-void copyChunks(Thread &thread, FetchOp op, const Window &window) {
+/// Of `rows` rows, from `skipped` rows into the box.
+Window findWindow(Thread &thread, FetchOp op, int64_t rows, const Int &skipped) {
+  Box box(thread, op, op.getBuffer().getType(), rows, skipped);
+  return getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
+}
+
+/// The rows that lie at even steps in memory.
+int64_t getRun(FetchOp op) {
+  return static_cast<int64_t>(op.getRun().value_or(op.getBuffer().getType().getShape()[0]));
+}
+
+void copyChunks(Thread &thread, FetchOp op) {
   Access access = getAccess(op);
   int64_t bytes = access.buffer.getElementBytes();
   int64_t width = access.buffer.getShape()[1];
@@ -19,13 +32,23 @@ void copyChunks(Thread &thread, FetchOp op, const Window &window) {
   Int row = thread.getCoordinate(access.layout, 0);
   Int column = thread.getCoordinate(access.layout, 1);
   int64_t reach = access.layout.getExtent(1) - access.getStart(access.countInstructions() - 1)[1];
-  Int first = window.address + (row.to(64) * window.rowStride + column.to(64)) * bytes;
+  // The threads share a window if the rows of one instruction lie in one run. Otherwise each finds its own row.
+  int64_t height = access.layout.getExtent(0) - access.getStart(access.countInstructions() - 1)[0];
+  int64_t run = getRun(op) % height == 0 ? getRun(op) : 1;
+  Int own = getRun(op) % height == 0 ? thread.constant(0) : std::exchange(row, thread.constant(0));
+  std::map<int64_t, Window> windows;
   attn::ArrayType array = op.getArray().getType();
   bool endsWithChunk = !access.buffer.getSwizzle() || array.getStaticExtent(array.getRank() - 1);
-  std::optional<int64_t> known = getConstantIntValue(Value(window.columns));
 
   for (int64_t instruction : llvm::seq(access.countInstructions())) {
     Coordinate start = access.getStart(instruction);
+    int64_t top = start[0] / run * run;
+    if (!windows.contains(top))
+      windows.emplace(top, findWindow(thread, op, run, own + top));
+    const Window &window = windows.at(top);
+    start[0] -= top;
+    Int first = window.address + (row.to(64) * window.rowStride + column.to(64)) * bytes;
+    std::optional<int64_t> known = getConstantIntValue(Value(window.columns));
     // Past the array's end, the source is not read and the chunk is zero.
     Int inside = row < window.rows - start[0];
     Int left = window.columns - start[1] - column;
@@ -42,38 +65,38 @@ void copyChunks(Thread &thread, FetchOp op, const Window &window) {
 }
 
 /// A strand is a few rows of one column.
-void copyElements(Thread &thread, FetchOp op, const Window &window) {
+void copyElements(Thread &thread, FetchOp op) {
   BufferType type = op.getBuffer().getType();
   int64_t bytes = type.getElementBytes();
   int64_t width = type.getShape()[1];
+  int64_t rows = std::gcd(kStrandRows, getRun(op));
   auto copyStrand = [&](const Int &strand) {
-    Int top = strand / width * kStrandRows;
+    Int top = strand / width * rows;
+    Window window = findWindow(thread, op, rows, top);
     Int column = strand % width;
-    Int address = window.at(top, column, bytes);
-    Int inside = (column < window.columns).select(window.rows - top, 0);
+    Int address = window.at(thread.constant(0), column, bytes);
+    Int inside = (column < window.columns).select(window.rows, 0);
     Registers values;
-    for (int64_t row = 0; row < kStrandRows; ++row, address = address + window.rowStride * bytes)
+    for (int64_t row = 0; row < rows; ++row, address = address + window.rowStride * bytes)
       values.push_back(
           emitLoad(thread, thread.getIntegerType(8 * bytes), address, inside > row, Thread::Effects::Some));
     Int place = getSwizzledOffset(type, thread.constant(type.getShape()[0]), top, column);
-    for (auto [row, value] : llvm::zip(llvm::seq(kStrandRows), values))
+    for (auto [row, value] : llvm::zip(llvm::seq(rows), values))
       LLVM::StoreOp::create(
           thread, value,
           thread.getSharedPointer((place ^ type.swizzle(row * type.getSwizzle())) + thread.scalar(op.getBuffer())));
   };
   thread.repeat(thread.integer(thread.warp) * kWarpLanes + thread.lane,
-                thread.constant(type.getShape()[0] / kStrandRows * width),
+                thread.constant(type.getShape()[0] / rows * width),
                 static_cast<int64_t>(thread.role.getWarps()) * kWarpLanes, copyStrand);
 }
 
 void emitFetch(Thread &thread, FetchOp op) {
   BufferType type = op.getBuffer().getType();
   thread.when(op.getWanted() ? thread.scalar(op.getWanted()) : thread.constant(1, 1), [&] {
-    Box box(thread, op, type, type.getShape()[0], thread.constant(0));
-    Window window = getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
     thread.when(
         type.getSwizzle() ? thread.isDescribable(op.getArray()) : thread.constant(1, 1),
-        [&] { copyChunks(thread, op, window); }, [&] { copyElements(thread, op, window); });
+        [&] { copyChunks(thread, op); }, [&] { copyElements(thread, op); });
   });
   NVVM::CpAsyncCommitGroupOp::create(thread);
 }

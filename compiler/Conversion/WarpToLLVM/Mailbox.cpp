@@ -76,9 +76,8 @@ void Mailbox::post(ArrayRef<Int> words) {
   emitArrive(thread, thread.constant(offset + Posted * kWordBytes), thread.isLeader());
 }
 
-void Mailbox::post(CopyInOp op, const Box &box, const Int &barrier) {
-  SmallVector<Int> words{thread.constant(llvm::find(copies, op) - copies.begin()), thread.scalar(op.getBuffer()),
-                         barrier, box.countRows()};
+void Mailbox::post(CopyInOp op, const Box &box, const Int &buffer, const Int &barrier) {
+  SmallVector<Int> words{thread.constant(llvm::find(copies, op) - copies.begin()), buffer, barrier, box.countRows()};
   words.append(box.indices);
   post(words);
 }
@@ -89,9 +88,10 @@ void Mailbox::decode(CopyInOp op) {
   auto indices =
       llvm::map_to_vector(llvm::seq(std::ssize(op.getOrigin())), [&](int64_t axis) { return load(FirstIndex + axis); });
   Window window = getWindow(thread, op.getArray(), op.getRowAxis(), indices, load(Rows));
-  store(Address, {window.address, window.rowStride, window.columnStride, window.rows,
-                  window.columns.min(op.getBox()[1]), thread.constant(op.getBox()[0]), thread.constant(op.getBox()[1]),
-                  thread.constant(op.getBuffer().getType().getShape()[0])});
+  store(Address,
+        {window.address, window.rowStride, window.columnStride, window.rows, window.columns.min(op.getBox()[1]),
+         thread.constant(op.getRun() ? static_cast<int64_t>(*op.getRun()) : op.getBox()[0]),
+         thread.constant(op.getBox()[1]), thread.constant(op.getBuffer().getType().getShape()[0])});
 }
 
 void Mailbox::copy(BufferType like) {

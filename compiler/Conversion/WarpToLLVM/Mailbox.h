@@ -22,8 +22,8 @@ public:
   /// Whether this launch has any array that TMA cannot describe.
   Value isNeeded() const;
 
-  /// For the producer. `barrier` is an offset in shared memory.
-  void post(warp::CopyInOp op, const Box &box, const Int &barrier);
+  /// For the producer. `buffer` and `barrier` are offsets in shared memory.
+  void post(warp::CopyInOp op, const Box &box, const Int &buffer, const Int &barrier);
   void close();
 
   /// The program of the other warps.

@@ -38,7 +38,7 @@ public:
   /// One value for each element, however they are packed.
   Registers getElements(Value value);
   void setElements(Value value, ArrayRef<Value> elements);
-  /// Two 16-bit floats to each i32.
+  /// Two 16-bit elements to each i32.
   Registers pack(ArrayRef<Value> elements);
   /// One vector of them all.
   Value join(ArrayRef<Value> elements);

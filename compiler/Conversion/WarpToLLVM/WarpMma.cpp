@@ -27,28 +27,39 @@ struct Block {
   Registers high, low, rest;
 };
 
+/// An operand, in a buffer or in registers.
+class Factor {
+public:
+  Factor(Thread &thread, MmaOp op, int operand, Layout layout) : layout(std::move(layout)) {
+    if (Value value = op->getOperand(operand); isa<BufferType>(value.getType()))
+      buffer.emplace(thread, getAccess(op, operand), thread.scalar(value));
+    else
+      held = padWithZeros(thread, value, 1 - operand);
+  }
+
+  Registers getBlock(int64_t row, int64_t column) {
+    int64_t first = layout.locate(Level::Register, {row, column});
+    if (buffer)
+      return buffer->load(first, kBlockElements);
+    int64_t packing = layout.getSize(Level::Register) / std::ssize(held);
+    return Registers(ArrayRef(held).slice(first / packing, kBlockElements / packing));
+  }
+
+private:
+  Layout layout;
+  std::optional<Fragments> buffer;
+  Registers held;
+};
+
 class Dot {
 public:
-  Dot(Thread &thread, MmaOp op) : thread(thread), op(op), element(op.getRhs().getType().getElementType()) {}
+  Dot(Thread &thread, MmaOp op) : thread(thread), op(op), element(op.getElementType()) {}
 
   Registers emit() {
     const Layout &layout = getLayout(op);
     auto depth = static_cast<int64_t>(op.getDepth());
-    Layout leftLayout = layout.getLeftOperand(depth);
-    Layout rightLayout = layout.getRightOperand(depth);
-    std::optional<Fragments> left;
-    Registers held;
-    if (isa<BufferType>(op.getLhs().getType()))
-      left.emplace(thread, getAccess(op, 0), thread.scalar(op.getLhs()));
-    else
-      held = padWithZeros(thread, op.getLhs(), 1);
-    Fragments right(thread, getAccess(op, 1), thread.scalar(op.getRhs()));
-    auto getLeft = [&](int64_t row, int64_t step) {
-      int64_t first = leftLayout.locate(Level::Register, {row, step});
-      int64_t packing = element.isF32() ? 1 : 2;
-      return split(left ? left->load(first, kBlockElements)
-                        : Registers(ArrayRef(held).slice(first / packing, kBlockElements / packing)));
-    };
+    Factor left(thread, op, 0, layout.getLeftOperand(depth));
+    Factor right(thread, op, 1, layout.getRightOperand(depth));
 
     Registers sums = op.getAccumulator() ? thread.getRegisters(op.getAccumulator())
                                          : Registers(layout.getSize(Level::Register), thread.zero(thread.getF32Type()));
@@ -57,9 +68,9 @@ public:
       for (auto [axis, corner] : llvm::zip(corners, layout.apply(Level::Register, first)))
         axis.insert(corner);
     for (int64_t step = 0; step < depth; step += kMmaDepth) {
-      auto lefts = llvm::map_to_vector(corners[0], [&](int64_t row) { return getLeft(row, step); });
+      auto lefts = llvm::map_to_vector(corners[0], [&](int64_t row) { return split(left.getBlock(row, step)); });
       for (int64_t column : corners[1]) {
-        Block rhs = split(right.load(rightLayout.locate(Level::Register, {step, column}), kBlockElements));
+        Block rhs = split(right.getBlock(step, column));
         for (auto [row, lhs] : llvm::zip(corners[0], lefts))
           for (int64_t half : {0, 1})
             accumulate(MutableArrayRef(sums).slice(layout.locate(Level::Register, {row, column + 8 * half}), kSums),

@@ -56,11 +56,16 @@ void emitRole(Thread &thread, RoleOp role, const Int &warp, Mailbox *mailbox) {
   };
   // All lanes run even an elected role. ptxas then keeps its scalars in uniform registers, and it may have only 24
   // others.
-  thread.when(count % kGroupWarps == 0 ? thread.constant(1, 1) : thread.integer(thread.warp) < count, emitBody, [&] {
-    if (mailbox)
-      thread.when(mailbox->isNeeded(), [&] { mailbox->serve(); });
-  });
+  thread.when(count % kGroupWarps == 0 || count == role.getParentOp().getNumWarps()
+                  ? thread.constant(1, 1)
+                  : thread.integer(thread.warp) < count,
+              emitBody, [&] {
+                if (mailbox)
+                  thread.when(mailbox->isNeeded(), [&] { mailbox->serve(); });
+              });
 }
+
+bool isDependent(Operation *stage) { return stage && stage->getPrevNode() && getTarget(stage).hasStmatrix; }
 
 void emitRoles(Thread &thread, StageOp stage) {
   std::optional<Mailbox> mailbox;
@@ -72,6 +77,11 @@ void emitRoles(Thread &thread, StageOp stage) {
       NVVM::FenceMbarrierInitOp::create(thread);
     NVVM::Barrier0Op::create(thread);
   }
+  // A stage may start while the one before it ends, and so waits here for its writes.
+  if (isDependent(stage))
+    NVVM::GriddepcontrolOp::create(thread, NVVM::GridDepActionKind::wait);
+  if (isDependent(stage->getNextNode()))
+    NVVM::GriddepcontrolOp::create(thread, NVVM::GridDepActionKind::launch_dependents);
   Int id = thread.integer(NVVM::ThreadIdXOp::create(thread, thread.getI32Type()));
   thread.lane = id % kWarpLanes;
   // The shuffle shows ptxas that this is uniform.
@@ -114,6 +124,8 @@ void emitStage(OpBuilder &builder, StageOp stage, StringRef name, int64_t counte
                        {"parameters", thread.parameters.finish()}});
   if (stage.getSchedule().getWarpMma())
     entry.set("persistent", builder.getBoolAttr(false));
+  if (isDependent(stage))
+    entry.set("dependent", builder.getBoolAttr(true));
   function->setAttr(kEntryAttr, entry.getDictionary(builder.getContext()));
 }
 

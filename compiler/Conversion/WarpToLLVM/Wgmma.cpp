@@ -82,8 +82,7 @@ void issue(Thread &thread, MmaOp op, MutableArrayRef<Value> sums, bool adding, c
     llvm::append_range(inputs, std::get<ArrayRef<Value>>(lhs));
   }
   text += llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4}, 1, 1, ", 2 * sums.size(),
-                        attn::getTypeName(op.getRhs().getType().getElementType()), listOperands(0, std::ssize(sums)),
-                        left, int{adding});
+                        attn::getTypeName(op.getElementType()), listOperands(0, std::ssize(sums)), left, int{adding});
   if (inBuffer)
     text += op.getTransposeLhs() ? "1, " : "0, ";
   text += op.getTransposeRhs() ? "0; }" : "1; }";
@@ -120,7 +119,7 @@ Registers emitDot(Thread &thread, MmaOp op) {
         op.getLhs().hasOneUse())
       words = thread.pin(words);
   }
-  Descriptor right(thread, op.getRhs().getType(), thread.scalar(op.getRhs()), op.getTransposeRhs());
+  Descriptor right(thread, cast<BufferType>(op.getRhs().getType()), thread.scalar(op.getRhs()), op.getTransposeRhs());
 
   NVVM::WgmmaFenceAlignedOp::create(thread);
   for (int64_t step = 0; step < steps; ++step) {

@@ -34,8 +34,12 @@ Interval Geometry::findTiles(const Clause &clause, bool whole) {
   }
   for (const Atom &atom : clause.atoms) {
     int64_t across = atom.coefficients[1 - scan.getAxis()];
-    positions.restrict(atom.coefficients[scan.getAxis()],
-                       ((across > 0) == whole ? lowest : highest) * across + get(atom.offset));
+    std::array ends{lowest, highest};
+    if (atom.divisor) {
+      std::array quotients{lowest.floorDiv(get(atom.divisor)), highest.floorDiv(get(atom.divisor))};
+      ends = {quotients[0].min(quotients[1]), quotients[0].max(quotients[1])};
+    }
+    positions.restrict(atom.coefficients[scan.getAxis()], ends[(across > 0) != whole] * across + get(atom.offset));
   }
   int64_t size = scan.getTileSize();
   Int low = (positions.low.min(get(scan.getStop())) - first).max(0);
@@ -72,7 +76,8 @@ Int Geometry::emitAtoms(const Clause &clause, ArrayRef<Int> starts, ArrayRef<Int
   columns.restrict(0, perRow(limits[0] - 1) - rows);
   for (const Atom &atom : clause.atoms) {
     Int offset = perRow(starts[1] * atom.coefficients[1] + get(atom.offset));
-    columns.restrict(atom.coefficients[1], rows * atom.coefficients[0] + offset);
+    Int counted = atom.divisor ? rows.floorDiv(perRow(get(atom.divisor))) : rows;
+    columns.restrict(atom.coefficients[1], counted * atom.coefficients[0] + offset);
   }
   auto before = [&](const Int &ends) {
     return ends.with(attn::BeforeOp::create(builder, loc, scan.getKeep().getType(), ends.clamp(0, shape[1])));

@@ -66,10 +66,7 @@ std::optional<StringRef> Table::findObstacle() const {
   for (scf::ForOp loop : loops)
     if (llvm::any_of(loop.getRegionIterArgs(), [&](Value carried) { return slice.contains(carried); }))
       return "it depends on a value that a loop carries";
-  auto isLate = [&](Operation *op) {
-    return isa<attn::DotOp, attn::ScanOp>(op) ||
-           (isa<attn::LoadOp, attn::GatherOp>(op) && written.contains(attn::getArrayName(op->getOperand(0))));
-  };
+  auto isLate = [&](Operation *op) { return isa<attn::DotOp, attn::ScanOp>(op) || readsAny(op, written); };
   if (llvm::any_of(slice.getOps(), isLate) || llvm::any_of(gathers, isLate))
     return "it depends on what its own grid computes or writes";
   return std::nullopt;

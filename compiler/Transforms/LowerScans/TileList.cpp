@@ -175,7 +175,7 @@ std::optional<StringRef> TileList::build() {
     llvm::append_range(inputs, tile.getDefiningOp()->getOperands());
   for (const Clause &clause : clauses)
     for (const Atom &atom : clause.atoms)
-      inputs.push_back(atom.offset);
+      inputs.append({atom.offset, atom.divisor ? atom.divisor : atom.offset});
   list = makeTable(terms, inputs);
   if (std::optional<StringRef> obstacle = list->findObstacle())
     return obstacle;

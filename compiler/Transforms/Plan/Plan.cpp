@@ -1,6 +1,7 @@
 //===- Plan.cpp - Choosing a schedule -------------------------------------===//
 
 #include "compiler/Analysis/Explain.h"
+#include "compiler/Conversion/AttnToWarp/Boxes.h"
 #include "compiler/Transforms/Passes.h"
 #include "compiler/Transforms/Plan/Search.h"
 
@@ -15,9 +16,9 @@ using namespace attnc;
 using namespace attnc::plan;
 
 namespace {
-constexpr std::array<StringLiteral, NumFields> kFieldNames = {"warpgroups", "stages",   "outer",   "resident",
-                                                              "overlap",    "pingpong", "staging", "balance",
-                                                              "shallow",    "stream",   "lean",    "warp_mma"};
+constexpr std::array<StringLiteral, NumFields> kFieldNames = {
+    "warpgroups", "stages",  "outer",  "resident", "overlap",  "pingpong", "staging",
+    "balance",    "shallow", "stream", "lean",     "warp_mma", "warps"};
 /// Past this, spilling would make the kernel useless and its compilation slow.
 constexpr int64_t kMaxRegisters = 2048;
 
@@ -67,9 +68,24 @@ void report(attn::GridOp grid, const Trial &trial) {
                         trial.spills ? "; the rest will spill, so smaller tiles may be faster" : ""));
 }
 
-LogicalResult planGrid(attn::GridOp grid, const Pins &pins) {
+bool prefersWarpMma(attn::GridOp grid) {
   // wgmma cannot transpose f32, nor split an operand that is in shared memory.
-  bool byWarp = pins[WarpMma].value_or(!getTarget(grid).hasWgmma || attn::hasF32Dot(grid));
+  if (!getTarget(grid).hasWgmma || attn::hasF32Dot(grid))
+    return true;
+  ScopedDiagnosticHandler quiet(grid->getContext(), [](Diagnostic &) { return success(); });
+  SmallVector<StagedLoad> byTma = findStagedLoads(grid, /*stream=*/true, /*byWarp=*/false);
+  auto countPaged = [](ArrayRef<StagedLoad> loads) {
+    return llvm::count_if(loads, [](const StagedLoad &staged) { return staged.box.run > 0; });
+  };
+  if (countPaged(byTma) < countPaged(findStagedLoads(grid, /*stream=*/true, /*byWarp=*/true)))
+    return true;
+  // wgmma would pad few rows to 64. Where a producer has nothing to do, many blocks hide more latency than one.
+  int64_t rows = countDotRows(grid);
+  return rows == 0 ? byTma.empty() : rows <= kFewRows;
+}
+
+LogicalResult planGrid(attn::GridOp grid, const Pins &pins) {
+  bool byWarp = pins[WarpMma].value_or(pins[Warps] > 0 || prefersWarpMma(grid));
   FailureOr<Plan> plan = (byWarp ? planWarpMma : planWgmma)({grid, pins});
   if (failed(plan) || failed(checkLimits(grid, plan->trial)))
     return failure();

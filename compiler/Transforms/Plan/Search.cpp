@@ -51,7 +51,7 @@ FailureOr<Trial> Search::measure() const {
   Trial trial{attn::ScheduleAttr::getChecked(
       [&] { return emitError(grid->getLoc(), "in the schedule, "); }, grid->getContext(), get(Warpgroups), get(Stages),
       get(Outer), get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) && !get(WarpMma), get(Shallow),
-      get(Stream) != 0, get(Lean) && !get(WarpMma), get(WarpMma) != 0)};
+      get(Stream) != 0, get(Lean) && !get(WarpMma), get(WarpMma) != 0, get(Warps))};
   if (!trial.schedule)
     return failure();
   ScopedDiagnosticHandler quiet(grid->getContext(), [](Diagnostic &diagnostic) {
@@ -73,6 +73,12 @@ FailureOr<Trial> Search::measure() const {
   measureRegisters(trial, *stage, attn::hasF32Dot(grid));
   stage->erase();
   return trial;
+}
+
+int64_t plan::countDotRows(attn::GridOp grid) {
+  int64_t rows = 0;
+  grid.walk([&](attn::DotOp dot) { rows = std::max(rows, dot.getType().getDimSize(0)); });
+  return rows;
 }
 
 bool plan::hasLargeTiles(attn::GridOp grid) {

@@ -7,12 +7,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/Transforms/Plan/Search.h"
+#include "dialects/Warp/WarpOps.h"
 
 using namespace attnc;
 using namespace attnc::plan;
 
 namespace {
 constexpr int kFullWarpgroups = 2;
+constexpr int kMaxStages = 4;
 
 class Planner : Search {
 public:
@@ -29,15 +31,43 @@ public:
     for (int shallow = 0; shallow <= kMaxShallow && pins[Stages] != 1; ++shallow) {
       fields[Stages] = 2;
       fields[Shallow] = shallow;
-      if (FailureOr<Trial> trial = measure(); succeeded(trial) && rank(*trial) >= rank(*best))
-        return Plan{*trial, isCramped(*best)};
+      if (FailureOr<Trial> trial = measure();
+          succeeded(trial) && rank(*trial) >= rank(*best) && (!fields[Warps] || fills(*trial)))
+        return Plan{shallow == 0 && fields[Warps] ? deepen(*trial) : *trial, isCramped(*best)};
     }
     return Plan{*best, isCramped(*best)};
   }
 
 private:
-  bool fills(const Trial &trial) const {
-    return getTarget(grid).countBlocks(trial.sharedBytes) * trial.schedule.getWarpgroups() >= kFullWarpgroups;
+  int64_t countWarps(const Trial &trial) const {
+    int warps = trial.schedule.getWarps();
+    return getTarget(grid).countBlocks(trial.sharedBytes) *
+           (warps ? warps : warp::kGroupWarps * trial.schedule.getWarpgroups());
+  }
+
+  bool fills(const Trial &trial) const { return countWarps(trial) >= int64_t{kFullWarpgroups} * warp::kGroupWarps; }
+
+  /// Few rows do little work for each byte, so they need many bytes in flight.
+  Trial deepen(Trial best) {
+    while (++fields[Stages] <= kMaxStages)
+      if (FailureOr<Trial> trial = measure(); succeeded(trial) && fills(*trial))
+        best = *trial;
+    return best;
+  }
+
+  /// A warp that has whole rows shares nothing with the others, and never waits for them.
+  std::optional<Trial> fitFewRows(bool stream) {
+    int64_t rows = countDotRows(grid);
+    if (rows == 0 || rows > kFewRows || pins[Warpgroups] || pins[Warps])
+      return std::nullopt;
+    auto warps = static_cast<int>(llvm::divideCeilSigned(rows, warp::kMmaDepth));
+    for (int resident = attn::hasF32Dot(grid) ? 0 : 1; resident >= 0; --resident) {
+      fields = {1, pins[Shallow] > 0 ? 2 : 1, 1, resident, 0, 0, 1, 0, 0, stream, 0, 1, warps};
+      if (FailureOr<Trial> trial = measure();
+          succeeded(trial) && !trial->spills && countWarps(*trial) >= warp::kGroupWarps)
+        return *trial;
+    }
+    return std::nullopt;
   }
 
   /// Smaller tiles are also better if only these ones' registers rule out two blocks, unless splitting f32 takes them.
@@ -53,10 +83,12 @@ private:
 
   /// With one buffer for each load, gives up residency and then takes more warps, until nothing spills.
   FailureOr<Trial> fitSmallest(bool stream) {
+    if (std::optional<Trial> few = fitFewRows(stream))
+      return *few;
     std::optional<Trial> best;
     Fields chosen{};
-    int fewest = holds<attn::DotOp>(grid) || !hasLargeTiles(grid) ? 1 : kFullWarpgroups;
-    for (int warpgroups = fewest; warpgroups <= kFullWarpgroups; ++warpgroups) {
+    int fewest = holds<attn::DotOp>(grid) || !hasLargeTiles(grid) || pins[Warps] > 0 ? 1 : kFullWarpgroups;
+    for (int warpgroups = fewest; warpgroups <= (pins[Warps] > 0 ? 1 : kFullWarpgroups); ++warpgroups) {
       // The halves of a resident f32 operand would take twice its registers.
       for (int resident = attn::hasF32Dot(grid) ? 0 : 1; resident >= 0; --resident) {
         fields = {warpgroups, pins[Shallow] > 0 ? 2 : 1, 1, resident, 0, 0, 1, 0, 0, stream, 0, 1};

@@ -40,12 +40,9 @@ public:
 
 private:
   int chooseWarpgroups() {
-    int64_t rows = 0;
+    int64_t rows = countDotRows(grid);
     bool thirds = true;
-    grid.walk([&](attn::DotOp dot) {
-      rows = std::max(rows, dot.getType().getDimSize(0));
-      thirds &= dot.getType().getDimSize(0) % (3 * kMmaRows) == 0;
-    });
+    grid.walk([&](attn::DotOp dot) { thirds &= dot.getType().getDimSize(0) % (3 * kMmaRows) == 0; });
     if (rows == 0)
       return hasLargeTiles(grid) ? 2 : 1;
     if (thirds)

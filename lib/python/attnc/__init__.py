@@ -20,6 +20,7 @@ from attnc._flash_attn import (
     flash_attn_varlen_func,
     flash_attn_varlen_kvpacked_func,
     flash_attn_varlen_qkvpacked_func,
+    flash_attn_with_kvcache,
 )
 from attnc._flashmask import flashmask_attention
 from attnc._flex import flex_attention
@@ -32,6 +33,7 @@ from attnc._module import Module, compile, load
 from attnc._native import device_arch, version
 from attnc._program import Function
 from attnc._sdpa import scaled_dot_product_attention
+from attnc._serving import append_attention
 from attnc._tracing import and_masks, or_masks
 
 __all__ = [
@@ -47,6 +49,7 @@ __all__ = [
     "Module",
     "TraceError",
     "and_masks",
+    "append_attention",
     "attention",
     "compilations",
     "compile",
@@ -59,6 +62,7 @@ __all__ = [
     "flash_attn_varlen_func",
     "flash_attn_varlen_kvpacked_func",
     "flash_attn_varlen_qkvpacked_func",
+    "flash_attn_with_kvcache",
     "flashmask_attention",
     "flex_attention",
     "language",

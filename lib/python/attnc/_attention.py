@@ -9,6 +9,7 @@ from attnc import _score_tensors
 from attnc._call import Call
 from attnc._compilable import compilable, is_symbolic
 from attnc._errors import ArgumentError
+from attnc._scores import Scores
 from attnc._tracing import trace
 
 if TYPE_CHECKING:
@@ -65,6 +66,24 @@ def attention(
     call.limit_keys(seqused_k, leftpad_k)
     call.set_scale("scale", scale)
     call.add_softcap(softcap)
+    add_functions(call, score, bias, causal, mask)
+    if block_mask is not None:
+        _score_tensors.add_block_mask(call, block_mask, int(block_size) if is_symbolic(block_size) else block_size)
+    call.add_sinks("sinks", sinks)
+    call.set_deterministic(deterministic)
+    call.set_precision(allow_tf32)
+    call.add_dropout("dropout_p", dropout_p)
+    results = call.run(return_lse)
+    return results if return_lse else results[0]
+
+
+def add_functions(
+    call: Scores,
+    score: Callable[..., Any] | None,
+    bias: Callable[..., Any] | Tensor | None,
+    causal: object,
+    mask: Callable[..., Any] | Tensor | None,
+) -> None:
     if callable(score):
         trace(call.body("score"), score)
     elif score is not None:
@@ -78,11 +97,3 @@ def attention(
         trace(call.body("mask"), mask)
     elif mask is not None:
         _score_tensors.add_mask(call, mask)
-    if block_mask is not None:
-        _score_tensors.add_block_mask(call, block_mask, int(block_size) if is_symbolic(block_size) else block_size)
-    call.add_sinks("sinks", sinks)
-    call.set_deterministic(deterministic)
-    call.set_precision(allow_tf32)
-    call.add_dropout("dropout_p", dropout_p)
-    results = call.run(return_lse)
-    return results if return_lse else results[0]

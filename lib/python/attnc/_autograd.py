@@ -10,7 +10,7 @@ from torch import Tensor
 
 from attnc import _passes
 from attnc._errors import GradientError
-from attnc._generated import Recipe
+from attnc._generated import NO_CACHE_GRADIENT, Recipe
 
 if TYPE_CHECKING:
     from attnc._call import Call
@@ -76,6 +76,18 @@ class AttentionGradients(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> NoReturn:
         refuse_double_backward()
+
+
+class WithoutGradient(torch.autograd.Function):
+    """A call over a KV cache, whose inputs require gradients. Without this node, they would silently get none."""
+
+    @staticmethod
+    def forward(ctx: Any, run: Callable[[], Sequence[Tensor]], *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(run())
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> NoReturn:
+        raise GradientError(NO_CACHE_GRADIENT)
 
 
 def refuse_double_backward() -> NoReturn:

@@ -5,26 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from attnc import _passes
-from attnc._checks import check_axes, check_bool, check_probability, check_real
-from attnc._compilable import is_eager, is_symbolic
-from attnc._dlpack import is_tensor
+from attnc._checks import check_axes, check_bool, check_probability
+from attnc._compilable import is_eager
 from attnc._dropout import draw_seed
 from attnc._errors import ArgumentError
 from attnc._generated import Recipe
 from attnc._layout import aligned_dim, pad_dim
-from attnc._variant import FLOATS, Body, Variant
+from attnc._scores import INT32, WIDEST_HEAD, Scores
+from attnc._variant import FLOATS
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_WIDEST_HEAD = 512
-_INT32 = ("al.i32",)
-# No two positions are this far apart, as an axis has at most 2^30 elements.
-_WIDEST_WINDOW = 2**30
 
-
-class Call(Variant):
-    """Checks q, k and v, takes the parts of a variant in the order in which they apply, and runs it.
+class Call(Scores):
+    """Checks q, k and v, takes the parts of a variant, and runs it.
 
     Tensors are [B, H, S, D], or [T, H, D] with `offsets`. The lengths of packed sequences are on the device, so `q_len`
     and `kv_len` are then None.
@@ -49,7 +44,7 @@ class Call(Variant):
         self.check_tensor(names[2], v, (self._element,))
         self.arguments.update(q=q, k=k, v=v)
         self._q, self._k, self._v = q, k, v
-        self.deterministic = self._allow_tf32 = False
+        self.deterministic = False
 
         q_shape, k_shape, v_shape = tuple(q.shape), tuple(k.shape), tuple(v.shape)
         # These choose the kernel, so `int` fixes them where they are symbolic.
@@ -57,9 +52,10 @@ class Call(Variant):
         self._head_dim, self._value_dim = int(q_shape[-1]), int(v_shape[-1])
         self._check_shapes(names, q_shape, k_shape, v_shape)
         self._padded_head_dim, self._padded_value_dim = aligned_dim(q), aligned_dim(v)
+        self._q_annotation = f"{self._element}[{'T, H' if self.packed else 'B, H, M'}, {self._padded_head_dim}]"
         self.batch = q_shape[0] if offsets is None else self._add_offsets(*offsets)
-        self.q_len: int | None = None if self.packed else q_shape[2]
-        self.kv_len: int | None = None if self.packed else k_shape[2]
+        self.q_len = None if self.packed else q_shape[2]
+        self.kv_len = None if self.packed else k_shape[2]
 
     @classmethod
     def from_bshd(cls, q: Tensor, k: Tensor, v: Tensor, names: tuple[str, str, str] = ("q", "k", "v")) -> Call:
@@ -72,8 +68,8 @@ class Call(Variant):
     ) -> None:
         q_name, k_name, v_name = names
         for name, dim in ((q_name, self._head_dim), (v_name, self._value_dim)):
-            if not 1 <= dim <= _WIDEST_HEAD:
-                raise ArgumentError(f"argument '{name}' has head dim {dim}, but attnc takes from 1 to {_WIDEST_HEAD}")
+            if not 1 <= dim <= WIDEST_HEAD:
+                raise ArgumentError(f"argument '{name}' has head dim {dim}, but attnc takes from 1 to {WIDEST_HEAD}")
         if k[-1] != q[-1]:
             raise ArgumentError(f"argument '{k_name}' has head dim {k[-1]}, but '{q_name}' has {q[-1]}")
         if not self.packed and k[0] != q[0]:
@@ -85,7 +81,7 @@ class Call(Variant):
 
     def _add_offsets(self, cu_seqlens_q: Tensor | None, cu_seqlens_k: Tensor | None) -> int:
         """Returns the number of sequences."""
-        self.check_tensor("cu_seqlens_q", cu_seqlens_q, _INT32)
+        self.check_tensor("cu_seqlens_q", cu_seqlens_q, INT32)
         assert cu_seqlens_q is not None
         if cu_seqlens_q.ndim != 1 or not cu_seqlens_q.shape[0]:
             raise ArgumentError(
@@ -93,23 +89,9 @@ class Call(Variant):
             )
         count = cu_seqlens_q.shape[0]
         self.arguments["cu_seqlens_q"] = cu_seqlens_q
-        self._check_vector("cu_seqlens_k", cu_seqlens_k, _INT32, count)
+        self.check_vector("cu_seqlens_k", cu_seqlens_k, INT32, count)
         self.arguments["cu_seqlens_k"] = cu_seqlens_k
         return count - 1
-
-    def _check_vector(self, name: str, vector: Tensor | None, elements: tuple[str, ...], size: int) -> str:
-        element = self.check_tensor(name, vector, elements)
-        assert vector is not None
-        if vector.shape != (size,):
-            raise ArgumentError(f"argument '{name}' has shape {list(vector.shape)}, but must be [{size}]")
-        return element
-
-    def shared_head(self, body: Body, heads: str) -> str:
-        """The index for query head `h` into an axis of size `heads`, whose entries serve consecutive heads."""
-        # A function sees only the sizes of its own parameters, so it takes the kernel's `q` to learn `H`.
-        axes = "T, H" if self.packed else "B, H, M"
-        body.declare("q", f"{self._element}[{axes}, {self._padded_head_dim}]", self._q)
-        return f"h // (H // {heads})"
 
     def limit_keys(self, seqused_k: Tensor | None, leftpad_k: Tensor | None) -> None:
         for name, vector in (("seqused_k", seqused_k), ("leftpad_k", leftpad_k)):
@@ -117,50 +99,8 @@ class Call(Variant):
                 continue
             if not self.packed:
                 raise ArgumentError(f"argument '{name}' needs packed sequences; give 'cu_seqlens_q' and 'cu_seqlens_k'")
-            self._check_vector(name, vector, _INT32, self.batch)
+            self.check_vector(name, vector, INT32, self.batch)
             self.arguments[name] = vector
-
-    def add_causal(self, causal: object) -> None:
-        if is_tensor(causal):
-            raise ArgumentError("argument 'causal' must be a bool, 'bottom_right' or 'top_left', not a tensor")
-        if causal in (True, "bottom_right"):
-            self.body("mask").add_term("causal(b, h, i, j)")
-        elif causal == "top_left":
-            self.body("mask").add_term("causal_top_left(b, h, i, j)")
-        elif causal not in (False, None):
-            raise ArgumentError(f"argument 'causal' must be a bool, 'bottom_right' or 'top_left', not {causal!r}")
-
-    def add_window(self, left: int | None, right: int | None) -> None:
-        """Keeps this many keys on each side of the diagonal that ends at the last key."""
-        if left is not None:
-            mask = self.body("mask")
-            mask.declare("window_left", "al.i32", _reach(left))
-            mask.add_term("j >= i + kv_len - q_len - window_left")
-        if right is not None:
-            mask = self.body("mask")
-            mask.declare("window_right", "al.i32", _reach(right))
-            mask.add_term("j <= i + kv_len - q_len + window_right")
-
-    def add_softcap(self, softcap: float | None) -> None:
-        """0 means no cap, as in flash-attn."""
-        limit = 0.0 if softcap is None else check_real("softcap", softcap)
-        if limit < 0:
-            raise ArgumentError(f"argument 'softcap' must not be negative, but is {limit}")
-        if limit > 0:
-            score = self.body("score")
-            score.declare("softcap", "al.f32", limit)
-            score.declare("inverse_softcap", "al.f32", 1 / limit)
-            score.add_term("softcap * al.tanh(s * inverse_softcap)")
-
-    def add_sinks(self, name: str, sinks: Tensor | None) -> None:
-        if sinks is not None:
-            sink = self.body("sink")
-            sink.declare("sinks", f"{self._check_vector(name, sinks, FLOATS, self.heads)}[H]", sinks)
-            sink.add_term("sinks[h].to(al.f32)")
-
-    def set_scale(self, name: str, scale: float | None) -> None:
-        # It is always passed, so that giving it changes nothing else about the call.
-        self.arguments["scale"] = self._head_dim**-0.5 if scale is None else check_real(name, scale)
 
     def add_dropout(self, name: str, probability: float, seed: Tensor | None = None) -> Tensor | None:
         """Returns the seed, which is drawn unless it is given. A probability of 0 draws nothing, and has none."""
@@ -175,9 +115,6 @@ class Call(Variant):
         import torch
 
         self.deterministic = check_bool("deterministic", deterministic) or torch.are_deterministic_algorithms_enabled()
-
-    def set_precision(self, allow_tf32: bool) -> None:
-        self._allow_tf32 = check_bool("allow_tf32", allow_tf32) and self._element == "al.f32"
 
     def run(self, with_lse: bool) -> tuple[Tensor, ...]:
         """The output, and then the LSE if it is asked for. Autograd records the call if a gradient may be needed."""
@@ -223,10 +160,6 @@ class Call(Variant):
         if self.packed:
             keywords += "".join([f", {name}=None" for name in ("seqused_k", "leftpad_k") if name not in self.arguments])
         return Recipe(self.packed, functions, keywords)
-
-
-def _reach(keys: int) -> int:
-    return keys if is_symbolic(keys) else min(keys, _WIDEST_WINDOW)
 
 
 def _autocast(*tensors: Tensor) -> tuple[Tensor, ...]:

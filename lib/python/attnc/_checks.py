@@ -24,6 +24,25 @@ def to_integer(value: Any) -> int:
     return cast(int, value) if type(value).__name__ == "SymInt" else operator.index(value)
 
 
+def check_count(name: str, value: object) -> int:
+    try:
+        if not is_tensor(value) and 0 <= (count := to_integer(value)) < 2**31:
+            return count
+    except TypeError:
+        pass
+    found = type(value).__name__ if is_tensor(value) else repr(value)
+    raise ArgumentError(f"argument '{name}' must be an integer from 0 to 2^31 - 1, not {found}")
+
+
+def check_window(window_size: Any) -> tuple[int | None, int | None]:
+    """The keys on each side of the diagonal. A negative number sets no limit."""
+    try:
+        left, right = map(to_integer, window_size)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"argument 'window_size' must be two integers, not {window_size!r}") from None
+    return left if left >= 0 else None, right if right >= 0 else None
+
+
 def check_real(name: str, value: object) -> float:
     if not isinstance(value, (float, int, numbers.Real)) or not math.isfinite(value):
         if is_symbolic(value):

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from attnc._attention import attention
 from attnc._errors import ArgumentError
+from attnc._serving import append_attention
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_OPERANDS = {"q": "query", "k": "key", "v": "value"}
+_OPERANDS = {"q": "query", "k": "key", "v": "value", "k_cache": "key", "v_cache": "value"}
 
 
 def attend(
@@ -30,6 +31,20 @@ def attend(
     except ArgumentError as error:
         raise _renamed(error, {**_OPERANDS, **names}) from None
     return (results[0], results[1]) if return_lse else (results, None)
+
+
+def decode(
+    query: Tensor, key: Tensor, value: Tensor, names: Mapping[str, str], scale: float | None, **variant: Any
+) -> Tensor:
+    """As `attend`, with the keys and values as a full cache. The output is [batch, seq, heads, dim]."""
+    tokens = query.transpose(1, 2).flatten(0, 1)
+    try:
+        out: Tensor = append_attention(
+            tokens, None, None, key, value, layout="HND", causal=False, scale=scale, **variant
+        )
+    except ArgumentError as error:
+        raise _renamed(error, {**_OPERANDS, **names}) from None
+    return out.view(query.shape[0], query.shape[2], *out.shape[1:])
 
 
 def _renamed(error: ArgumentError, names: Mapping[str, str]) -> ArgumentError:

@@ -102,7 +102,7 @@ class _Watcher(TorchFunctionMode):
         if name in _ALLOCATIONS:
             self.origins[result] = len(self.sources)
             self.sources.append(result)
-        elif name in _VIEWS and not isinstance(result, (Traced, Row)):
+        elif (name in _VIEWS and not isinstance(result, (Traced, Row))) or (name == "flatten" and result._is_view()):
             for view in result if isinstance(result, tuple) else (result,):
                 self.plain &= view.ndim > 0 and args[0] in self.origins and not _holds_data(args[1:])
                 self.origins.setdefault(view, self.origins.get(args[0], 0))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numbers
 from typing import TYPE_CHECKING
 
-from attnc._call import Call
 from attnc._errors import ArgumentError
+from attnc._scores import Scores
 from attnc._variant import FLOATS, Body
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _FLAGS = ("al.bool", "al.u8", "al.i8", "al.i16", "al.i32", "al.i64")
 
 
-def add_mask(call: Call, mask: Tensor) -> None:
+def add_mask(call: Scores, mask: Tensor) -> None:
     """A bool mask keeps where it is true, and a float mask is one more bias."""
     element = call.check_tensor("mask", mask, ("al.bool", *FLOATS))
     body = call.body("mask" if element == "al.bool" else "bias")
@@ -23,13 +23,13 @@ def add_mask(call: Call, mask: Tensor) -> None:
     body.add_term(load if element == "al.bool" else f"{load}.to(al.f32)")
 
 
-def add_bias(call: Call, bias: Tensor) -> None:
+def add_bias(call: Scores, bias: Tensor) -> None:
     element = call.check_tensor("bias", bias, FLOATS)
     body = call.body("bias")
     body.add_term(f"{_load(call, body, 'bias', bias, element)}.to(al.f32)")
 
 
-def add_block_mask(call: Call, block_mask: Tensor, block_size: int) -> None:
+def add_block_mask(call: Scores, block_mask: Tensor, block_size: int) -> None:
     if hasattr(block_mask, "mask_mod"):
         raise ArgumentError("argument 'block_mask' must be a tensor; for a BlockMask, pass mask=block_mask.mask_mod")
     element = call.check_tensor("block_mask", block_mask, _FLAGS)
@@ -40,7 +40,7 @@ def add_block_mask(call: Call, block_mask: Tensor, block_size: int) -> None:
     body.add_term(load if element == "al.bool" else f"{load} != 0")
 
 
-def _load(call: Call, body: Body, name: str, tensor: Tensor, element: str, block_size: int = 1) -> str:
+def _load(call: Scores, body: Body, name: str, tensor: Tensor, element: str, block_size: int = 1) -> str:
     """The expression for the tensor's element at (b, h, i, j).
 
     One spelling serves every way of sharing between batches and heads. A broadcast row or column is a literal 0, from
@@ -85,7 +85,7 @@ def _needs_gradient(tensor: Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
 
 
-def _broadcasts(call: Call, shape: tuple[int, ...], lengths: list[int | None]) -> bool:
+def _broadcasts(call: Scores, shape: tuple[int, ...], lengths: list[int | None]) -> bool:
     batch, heads, rows, columns = shape
     return (
         (call.batch % batch == 0 if batch else call.batch == 0)

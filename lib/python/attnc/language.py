@@ -119,6 +119,11 @@ def scratch(shape: Any, dtype: Any, zero: Any = False) -> Any:
     """A tensor in the launch's workspace, by which one grid hands results to a later one."""
 
 
+@builtin
+def paged(pages: Any, table: Any, length: Any = None) -> Any:
+    """A view of the pages that a row of a table lists, end to end and cut at `length`."""
+
+
 # Masks, biases, scores and their gradients
 
 
@@ -347,6 +352,11 @@ def shared_bytes() -> Any:
 @builtin
 def has_wgmma() -> Any:
     """Whether the target has Hopper's warpgroup matrix instructions, as a compile-time bool."""
+
+
+@builtin
+def num_sms() -> Any:
+    """The device's number of multiprocessors, as a size that is known at launch."""
 
 
 # Checks

@@ -13,6 +13,7 @@ from attnc._program import Function
 __all__ = [
     "attention",
     "attention_backward",
+    "attention_kvcache",
     "attention_varlen",
     "attention_varlen_backward",
     "causal",
@@ -26,6 +27,7 @@ _program = Library("<library>", f"import attnc.language as al\nfrom attnc.librar
 
 attention = Kernel(Instances(_program, "attention"))
 attention_backward = Kernel(Instances(_program, "attention_backward"))
+attention_kvcache = Kernel(Instances(_program, "attention_kvcache"))
 attention_varlen = Kernel(Instances(_program, "attention_varlen"))
 attention_varlen_backward = Kernel(Instances(_program, "attention_varlen_backward"))
 dropout_pattern = Kernel(Instances(_program, "dropout_pattern"))

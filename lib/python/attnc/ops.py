@@ -2,10 +2,12 @@
 
     attnc::attention(tensors, integers, reals, variant, vectors) -> [out, lse, lse_rest][: 1 + vectors]
     attnc::attention_backward(tensors, integers, reals, variant, results, d_out, d_lse, wanted) -> gradients
+    attnc::attention_kvcache(k_cache, v_cache, tensors, integers, reals, variant) -> (out, lse or an empty tensor)
+    attnc::append_attention(k_cache, v_cache, tensors, integers, reals, variant) -> the same; it writes the caches
     attnc::dropout_pattern(seed, shape, dropout_p) -> kept
 
 `variant` holds the kernel's source and names the elements of the three lists, so a graph needs nothing else from the
-process that traced it. `tensors` starts with q, k and v, and `wanted` indexes it.
+process that traced it. `tensors` starts with q, which k and v follow where there is no cache. `wanted` indexes it.
 """
 
 import functools
@@ -16,7 +18,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from attnc import _passes, library
+from attnc import _cache_pass, _passes, library
 from attnc._autograd import refuse_double_backward
 from attnc._generated import Recipe
 
@@ -43,26 +45,36 @@ def attend(
     recipe: Recipe, arguments: Mapping[str, Any], differentiable: Sequence[str], vectors: int, deterministic: bool
 ) -> list[Tensor]:
     """Calls `attnc::attention` with the `arguments` of a kernel."""
+    names, lists = _to_lists(arguments)
+    variant = _Variant(*recipe, deterministic, names, [*differentiable])
+    # JSON keeps it on one line, as Inductor quotes arguments in the comments of its code.
+    text = json.dumps(variant._asdict())
+    results: list[Tensor] = attention(*lists, text, vectors)
+    return results
+
+
+def _to_lists(arguments: Mapping[str, Any]) -> tuple[list[str], tuple[list[Tensor], list[int], list[float]]]:
+    """The names, and the tensors, integers and reals that they name."""
     tensors, integers, reals = (
         {name: value for name, value in arguments.items() if isinstance(value, types)}
         for types in (Tensor, (int, torch.SymInt), (float, torch.SymFloat))
     )
-    variant = _Variant(*recipe, deterministic, [*tensors, *integers, *reals], [*differentiable])
-    # JSON keeps it on one line, as Inductor quotes arguments in the comments of its code.
-    text = json.dumps(variant._asdict())
     numbers = [int(value) if isinstance(value, bool) else value for value in integers.values()]
-    results: list[Tensor] = attention([*tensors.values()], numbers, [*reals.values()], text, vectors)
-    return results
+    return [*tensors, *integers, *reals], ([*tensors.values()], numbers, [*reals.values()])
+
+
+def _widen(functions: str, names: Sequence[str], integers: list[int]) -> str:
+    """A symbolic integer is declared narrow, since asking for its range would add a guard to the graph."""
+    for name, value in zip(names, integers, strict=False):
+        if value not in _INT32:
+            functions = functions.replace(f" {name}: al.i32", f" {name}: al.i64")
+    return functions
 
 
 def _bind(
     tensors: list[Tensor], integers: list[int], reals: list[float], variant: _Variant
 ) -> tuple[Recipe, dict[str, object]]:
-    functions = variant.functions
-    # A symbolic integer is declared narrow, since asking for its range would add a guard to the graph.
-    for name, value in zip(variant.names[len(tensors) :], integers, strict=False):
-        if value not in _INT32:
-            functions = functions.replace(f" {name}: al.i32", f" {name}: al.i64")
+    functions = _widen(variant.functions, variant.names[len(tensors) :], integers)
     arguments = dict(zip(variant.names, [*tensors, *integers, *reals], strict=True))
     return Recipe(variant.packed, functions, variant.keywords), arguments
 
@@ -149,6 +161,56 @@ def _differentiate_again(ctx: Any, upstream: list[Tensor]) -> NoReturn:
 
 attention.register_autograd(_differentiate, setup_context=_save)
 attention_backward.register_autograd(_differentiate_again)
+
+
+def serve(plan: _cache_pass.Plan, arguments: Mapping[str, Any]) -> list[Tensor]:
+    """Calls one of the two operators over a cache with the `arguments` of a kernel."""
+    names, lists = _to_lists({name: value for name, value in arguments.items() if name not in _cache_pass.CACHES})
+    operator = append_attention if "k" in arguments else attention_kvcache
+    out, lse = operator(arguments["k_cache"], arguments["v_cache"], *lists, json.dumps([plan, names]))
+    return [out, lse] if plan.with_lse else [out]
+
+
+def _as_pair(out: Tensor, lse: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """torch can compile an operator that writes its arguments only if the number of its results is fixed."""
+    return out, out.new_empty(0, dtype=torch.float32) if lse is None else lse
+
+
+@functools.cache
+def _parse_plan(variant: str) -> tuple[_cache_pass.Plan, list[str]]:
+    plan, names = json.loads(variant)
+    return _cache_pass.Plan(*plan), names
+
+
+def _serve(
+    k_cache: Tensor, v_cache: Tensor, tensors: list[Tensor], integers: list[int], reals: list[float], variant: str
+) -> tuple[Tensor, Tensor]:
+    plan, names = _parse_plan(variant)
+    arguments = dict(zip(names, [*tensors, *integers, *reals], strict=True), k_cache=k_cache, v_cache=v_cache)
+    plan = plan._replace(functions=_widen(plan.functions, names[len(tensors) :], integers))
+    return _as_pair(*_cache_pass.run(plan, arguments))
+
+
+def _serve_fake(
+    k_cache: Tensor, v_cache: Tensor, tensors: list[Tensor], integers: list[int], reals: list[float], variant: str
+) -> tuple[Tensor, Tensor]:
+    return _as_pair(**_cache_pass.new_results(_parse_plan(variant)[0], tensors[0]))
+
+
+attention_kvcache = torch.library.custom_op(
+    "attnc::attention_kvcache",
+    _serve,
+    mutates_args=(),
+    schema=f"(Tensor k_cache, Tensor v_cache, {_ARGUMENTS}) -> (Tensor, Tensor)",
+)
+append_attention = torch.library.custom_op(
+    "attnc::append_attention",
+    _serve,
+    mutates_args=_cache_pass.CACHES,
+    schema=f"(Tensor(a!) k_cache, Tensor(b!) v_cache, {_ARGUMENTS}) -> (Tensor, Tensor)",
+)
+attention_kvcache.register_fake(_serve_fake)
+append_attention.register_fake(_serve_fake)
 
 
 @torch.library.custom_op("attnc::dropout_pattern", mutates_args=())

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from attnc._dlpack import is_tensor
-from attnc._drop_in import attend
+from attnc._drop_in import attend, decode
 from attnc._errors import ArgumentError
 from attnc._model_mask import ModelMask, make_mask
 
@@ -35,6 +35,9 @@ _UNSUPPORTED = {
     "block_indices": "attnc does not take lists of selected keys",
     "cache": "attnc does not read paged caches",
 }
+
+# The serving kernel divides the keys of such short requests among the multiprocessors.
+_MOST_DECODED = 16
 
 
 def register() -> None:
@@ -85,20 +88,20 @@ def _attention(
     if cu_seq_lens_q is not None or cu_seq_lens_k is not None:
         mask = _within_sequences(mask, cu_seq_lens_q, cu_seq_lens_k, query, key)
 
-    out, _ = attend(
-        query,
-        key,
-        value,
-        _NAMES,
-        scaling,
-        mask=mask,
-        bias=position_bias,
-        softcap=softcap,
-        sinks=s_aux,
-        dropout_p=dropout,
-        deterministic=bool(deterministic),
-    )
+    variant = {"mask": mask, "bias": position_bias, "softcap": softcap, "sinks": s_aux}
+    if not dropout and _is_decoding(query, key, value):
+        return decode(query, key, value, _NAMES, scaling, **variant), None
+    out, _ = attend(query, key, value, _NAMES, scaling, dropout_p=dropout, deterministic=bool(deterministic), **variant)
     return out.transpose(1, 2).contiguous(), None
+
+
+def _is_decoding(query: Tensor, key: Tensor, value: Tensor) -> bool:
+    """Whether a few tokens meet a cache, in a call that needs no gradient and no conversion."""
+    import torch
+
+    if torch.is_grad_enabled() or torch.is_autocast_enabled(query.device.type):
+        return False
+    return query.shape[2] <= _MOST_DECODED and query.shape[2] < key.shape[2] and query.dtype == key.dtype == value.dtype
 
 
 def _implied_mask(causal: bool, window: int | None, q_len: int, kv_len: int) -> Callable[..., Any] | None:
