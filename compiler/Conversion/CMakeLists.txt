@@ -4,7 +4,8 @@ attnc_library(AttncConversion
               AttnToWarp/WorkOrder.cpp
               WarpToLLVM/Barriers.cpp WarpToLLVM/Box.cpp WarpToLLVM/Control.cpp WarpToLLVM/Copies.cpp
               WarpToLLVM/Elementwise.cpp WarpToLLVM/Fetches.cpp WarpToLLVM/Fragments.cpp WarpToLLVM/GlobalMemory.cpp
-              WarpToLLVM/Mailbox.cpp WarpToLLVM/Parameters.cpp WarpToLLVM/Puts.cpp WarpToLLVM/Random.cpp
+              WarpToLLVM/Mailbox.cpp WarpToLLVM/Pairs.cpp WarpToLLVM/Parameters.cpp WarpToLLVM/Puts.cpp
+              WarpToLLVM/Random.cpp
               WarpToLLVM/Shapes.cpp WarpToLLVM/SharedMemory.cpp WarpToLLVM/Thread.cpp WarpToLLVM/WarpMma.cpp
               WarpToLLVM/WarpToLLVM.cpp WarpToLLVM/Wgmma.cpp
               USES AttncAnalysis)

@@ -26,6 +26,9 @@ constexpr char kForward[] = {
 constexpr char kHeads[] = {
 #embed "lib/kernels/library/heads.attn" suffix(, 0)
 };
+constexpr char kPlanes[] = {
+#embed "lib/kernels/library/planes.attn" suffix(, 0)
+};
 constexpr char kRequests[] = {
 #embed "lib/kernels/library/requests.attn" suffix(, 0)
 };
@@ -52,6 +55,7 @@ const char *attnc::frontend::findLibrarySource(llvm::StringRef name) {
       .Case("attnc.library.formats", kFormats)
       .Case("attnc.library.forward", kForward)
       .Case("attnc.library.heads", kHeads)
+      .Case("attnc.library.planes", kPlanes)
       .Case("attnc.library.requests", kRequests)
       .Case("attnc.library.serving", kServing)
       .Case("attnc.library.softmax", kSoftmax)

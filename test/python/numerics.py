@@ -77,17 +77,15 @@ def attention(q, k, v, dtype, scale=None, score=None, bias=None, mask=None):
     return s.softmax(-1).masked_fill(sees_no_key, 0.0) @ v, s.logsumexp(-1)
 
 
-def assert_attention(out, lse, q, k, v, lse_tolerance=1e-3, **variant):
-    """`variant` has the keywords of `attention`. A row that sees no key must be exactly empty.
-
-    The LSE's default tolerance is loose enough for the hardware's tanh, whose relative error is 2^-11.
-    """
+def assert_attention(out, lse, q, k, v, **variant):
+    """`variant` has the keywords of `attention`. A row that sees no key must be exactly empty."""
     results = {dtype: attention(q, k, v, dtype, **variant) for dtype in (torch.float64, out.dtype)}
     assert_error_rule(out, lambda dtype: results[dtype][0])
     exact_lse = results[torch.float64][1]
     assert (out[exact_lse == -torch.inf] == 0).all(), "a row that sees no key is not zero"
     if lse is not None:
-        assert_close(lse, exact_lse, lse_tolerance)
+        # Loose enough for the hardware's tanh, whose relative error is 2^-11.
+        assert_close(lse, exact_lse, 1e-3)
 
 
 def causal(q_len, kv_len):

@@ -199,9 +199,6 @@ class Step:
 
     def assert_results(self, out, lse, q, requests=None, **variant):
         assert (out.shape[:2], out.dtype, lse.shape) == (q.shape[:2], self.dtype, q.shape[1::-1])
-        if self.codecs[0].format == "int4":
-            # Each product of a query's channel and its scale is rounded, as a dequantised key would be.
-            variant["lse_tolerance"] = torch.finfo(self.dtype).eps
         for b, tokens in enumerate(self.tokens):
             if self.new[b] and (requests is None or b in requests):
                 result, query = (x[tokens].transpose(0, 1)[None] for x in (out, q))

@@ -76,6 +76,10 @@ std::optional<Layout> Layouts::findHome(ValueRange candidates) const {
 Layout Layouts::getReduced(attn::ReduceOp op) const {
   Layout plain = getDefault(op.getSource());
   Layout local = Layout::blocked(attn::getShape(op.getSource()), warps, static_cast<int>(op.getAxis()));
+  // Beside dots, the rows of a matrix are likely to meet an accumulator's.
+  if (byWarp && op.getAxis() == 1 && attn::getShape(op.getSource()).size() == 2 && holds<MmaOp>(role) &&
+      getAccumulator(op.getSource()).getSize(Level::Register) <= plain.getSize(Level::Register))
+    local = getAccumulator(op.getSource());
   return findHome(op.getSource())
       .value_or(local.getSize(Level::Register) <= plain.getSize(Level::Register) ? local : plain);
 }

@@ -68,49 +68,13 @@ Value emitElement(Thread &thread, Operation *op, Type type, SmallVector<Value> i
   scalar->getResult(0).setType(type);
   return thread.insert(scalar)->getResult(0);
 }
-
-/// Whether one instruction can work on both halves of a register.
-bool worksOnPairs(Operation *op) {
-  APInt count;
-  return warp::isPacked(op->getResult(0).getType()) &&
-         (isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::BitcastOp, arith::AddFOp, arith::SubFOp,
-              arith::MulFOp>(op) ||
-          (isa<arith::ShLIOp, arith::ShRUIOp>(op) && matchPattern(op->getOperand(1), m_ConstantInt(&count)) &&
-           count.ult(16)));
-}
-
-Value emitPair(Thread &thread, Operation *op, Value lhs, Value rhs) {
-  if (isa<arith::BitcastOp>(op))
-    return lhs;
-  // What crosses into the other half is cleared.
-  if (APInt count; isa<arith::ShLIOp, arith::ShRUIOp>(op) && matchPattern(op->getOperand(1), m_ConstantInt(&count))) {
-    bool left = isa<arith::ShLIOp>(op);
-    APInt kept = left ? APInt::getAllOnes(16).shl(count) : APInt::getAllOnes(16).lshr(count);
-    Int word = thread.integer(lhs);
-    return (left ? word << count.getSExtValue() : word >> count.getSExtValue()) &
-           APInt::getSplat(32, kept).getSExtValue();
-  }
-  Type element = getElementTypeOrSelf(op->getResult(0));
-  Type pair = element.isInteger() ? Type(thread.getI32Type()) : VectorType::get(2, element);
-  auto cast = [&](Value value, Type type) { return thread.createOrFold<LLVM::BitcastOp>(type, value); };
-  Operation *both = op->clone();
-  both->setOperands({cast(lhs, pair), cast(rhs, pair)});
-  both->getResult(0).setType(pair);
-  return cast(thread.insert(both)->getResult(0), thread.getI32Type());
-}
 } // namespace
 
 bool lowering::emitElementwise(Thread &thread, Operation *op) {
   if (!op->hasTrait<OpTrait::Elementwise>() || op->getNumResults() != 1)
     return false;
-  if (worksOnPairs(op)) {
-    Registers words;
-    for (auto [lhs, rhs] :
-         llvm::zip(thread.getRegisters(op->getOperand(0)), thread.getRegisters(op->getOperands().back())))
-      words.push_back(emitPair(thread, op, lhs, rhs));
-    thread.setRegisters(op->getResults(), words);
+  if (emitOnPairs(thread, op))
     return true;
-  }
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return thread.getElements(operand); });
   SmallVector<SmallVector<Value>, 0> tuples(operands.back().size());
   // Elements that come from broadcasts repeat.

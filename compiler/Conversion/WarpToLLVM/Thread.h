@@ -129,6 +129,9 @@ bool emitSharedAccess(Thread &thread, Operation *op);
 bool emitWarpMma(Thread &thread, Operation *op);
 bool emitWgmma(Thread &thread, Operation *op);
 
+/// Gives false unless one instruction can apply this elementwise op to both halves of a register.
+bool emitOnPairs(Thread &thread, Operation *op);
+
 // These take the offsets of mbarriers.
 void emitInit(Thread &thread, ArrayRef<int64_t> barriers, int64_t arrivals);
 void emitArrive(Thread &thread, Value barrier, Value condition, uint64_t bytes = 0);
