@@ -24,7 +24,8 @@ int64_t getRun(FetchOp op) {
   return static_cast<int64_t>(op.getRun().value_or(op.getBuffer().getType().getShape()[0]));
 }
 
-void copyChunks(Thread &thread, FetchOp op) {
+/// `whole` is the window of the box, if that is one run.
+void copyChunks(Thread &thread, FetchOp op, const std::optional<Window> &whole) {
   Access access = getAccess(op);
   int64_t bytes = access.buffer.getElementBytes();
   int64_t width = access.buffer.getShape()[1];
@@ -34,9 +35,12 @@ void copyChunks(Thread &thread, FetchOp op) {
   int64_t reach = access.layout.getExtent(1) - access.getStart(access.countInstructions() - 1)[1];
   // The threads share a window if the rows of one instruction lie in one run. Otherwise each finds its own row.
   int64_t height = access.layout.getExtent(0) - access.getStart(access.countInstructions() - 1)[0];
-  int64_t run = getRun(op) % height == 0 ? getRun(op) : 1;
-  Int own = getRun(op) % height == 0 ? thread.constant(0) : std::exchange(row, thread.constant(0));
+  bool shared = whole || getRun(op) % height == 0;
+  int64_t run = shared ? getRun(op) : 1;
+  Int own = shared ? thread.constant(0) : std::exchange(row, thread.constant(0));
   std::map<int64_t, Window> windows;
+  if (whole)
+    windows.emplace(0, *whole);
   attn::ArrayType array = op.getArray().getType();
   bool endsWithChunk = !access.buffer.getSwizzle() || array.getStaticExtent(array.getRank() - 1);
 
@@ -65,17 +69,18 @@ void copyChunks(Thread &thread, FetchOp op) {
 }
 
 /// A strand is a few rows of one column.
-void copyElements(Thread &thread, FetchOp op) {
+void copyElements(Thread &thread, FetchOp op, const std::optional<Window> &whole) {
   BufferType type = op.getBuffer().getType();
   int64_t bytes = type.getElementBytes();
   int64_t width = type.getShape()[1];
   int64_t rows = std::gcd(kStrandRows, getRun(op));
   auto copyStrand = [&](const Int &strand) {
     Int top = strand / width * rows;
-    Window window = findWindow(thread, op, rows, top);
+    Window window = whole ? *whole : findWindow(thread, op, rows, top);
+    Int first = whole ? top : thread.constant(0);
     Int column = strand % width;
-    Int address = window.at(thread.constant(0), column, bytes);
-    Int inside = (column < window.columns).select(window.rows, 0);
+    Int address = window.at(first, column, bytes);
+    Int inside = (column < window.columns).select(window.rows - first, 0);
     Registers values;
     for (int64_t row = 0; row < rows; ++row, address = address + window.rowStride * bytes)
       values.push_back(
@@ -94,9 +99,12 @@ void copyElements(Thread &thread, FetchOp op) {
 void emitFetch(Thread &thread, FetchOp op) {
   BufferType type = op.getBuffer().getType();
   thread.when(op.getWanted() ? thread.scalar(op.getWanted()) : thread.constant(1, 1), [&] {
+    std::optional<Window> whole;
+    if (getRun(op) == type.getShape()[0])
+      whole.emplace(findWindow(thread, op, getRun(op), thread.constant(0)));
     thread.when(
         type.getSwizzle() ? thread.isDescribable(op.getArray()) : thread.constant(1, 1),
-        [&] { copyChunks(thread, op); }, [&] { copyElements(thread, op); });
+        [&] { copyChunks(thread, op, whole); }, [&] { copyElements(thread, op, whole); });
   });
   NVVM::CpAsyncCommitGroupOp::create(thread);
 }
