@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 
@@ -25,9 +27,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_caches(tmp_path_factory):
+    """The workers of a parallel run share them."""
+    base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
         for name in ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"):
-            patch.setenv(name, str(tmp_path_factory.mktemp("cache")))
+            patch.setenv(name, str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name))
         yield
 
 

@@ -198,10 +198,11 @@ class Step:
         return [codec.values(codec.unpack(cache[places])).transpose(0, 1)[None] for cache, codec in pairs]
 
     def assert_results(self, out, lse, q, requests=None, **variant):
-        assert (out.shape[:2], out.dtype, lse.shape) == (q.shape[:2], self.dtype, q.shape[1::-1])
+        assert (out.shape[:2], out.dtype) == (q.shape[:2], self.dtype)
         for b, tokens in enumerate(self.tokens):
             if self.new[b] and (requests is None or b in requests):
                 result, query = (x[tokens].transpose(0, 1)[None] for x in (out, q))
                 own = {name: in_sequence(given, b) if callable(given) else given for name, given in variant.items()}
-                assert_dense(result, lse[None, :, tokens], query, *self.read(b), **own)
-        assert_empty(out[sum(self.new) :], lse[:, sum(self.new) :])
+                assert_dense(result, None if lse is None else lse[None, :, tokens], query, *self.read(b), **own)
+        if sum(self.new) < len(out):
+            assert_empty(out[sum(self.new) :], lse[:, sum(self.new) :])

@@ -13,9 +13,11 @@ import attnc
 import dense_suite
 import efficient_suite
 import examples_suite
+import measurement
 import peers
 import plain
 import scaling_suite
+import serving_suite
 import training_suite
 import variants_suite
 from bounds import gradient_bound
@@ -332,6 +334,19 @@ def test_training_suite(peers_on_cpu, capsys, flags):
     output = capsys.readouterr()
     assert (passed, output.err) == (True, "")
     assert output.out.count("2.000") == (6 if "--no-peers" in flags else 2 * (3 + 4 + 2))
+
+
+def test_serving_suite(monkeypatch, capsys):
+    monkeypatch.setattr(measurement, "_READ_BYTES", 2**21)
+    monkeypatch.setattr(serving_suite, "sdpa_kernel", lambda backend: sdpa_kernel(SDPBackend.MATH))
+    sizes = {"batch": 2, "seq": 300, "heads": 4, "kv_heads": 2, "dim": 32}
+    workloads = dict.fromkeys(dataclasses.replace(each, **sizes) for each in load_workloads("serving"))
+    passed = run_on_cpu([serving_suite.row(workload) for workload in workloads], "--suite", "serving")
+    output = capsys.readouterr()
+    assert (passed, output.err) == (True, "")
+    lines = [line.split() for line in output.out.splitlines()]
+    assert ["decode", "2x300", "p16", "bf16", "2000.0", "2000.0", "2000.0", "8%", "1.00", "1.00"] in lines
+    assert ["quantised", "2x300", "p16", "int4", "2000.0", "2000.0", "2%", "1.00"] in lines
 
 
 @pytest.mark.parametrize(("flags", "results"), [((), 1), (("--backward",), 3)])

@@ -1,12 +1,17 @@
 """Every file of examples/, against its formula."""
 
 import math
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
 
+import attnc
 from attention_case import AttentionCase
+from command import PROGRAM, run_attnc
 from numerics import assert_attention, assert_error_rule, causal, positions, softcap, top_left, window
+from serving_case import Step
 from sources import ROOT, example, run_python
 
 BF16 = torch.bfloat16
@@ -110,3 +115,24 @@ def test_pytorch_example(where):
     result = run_python(ROOT / "examples" / "pytorch_example.py", where)
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith(f"{where}: matches PyTorch")
+
+
+def test_serving(memory, kernel):
+    step = Step(memory, [0, 300, 20], [40, 1, 3], page=16, dtype=torch.float16)
+    before, out = [cache.clone() for cache in step.caches], memory.output_like(step.q)
+    vectors = {name: step.keywords[name] for name in ("cache_seqlens", "cu_seqlens_q", "block_table")}
+    kernel("serving", "step")(
+        q=step.q, k=step.k, v=step.v, k_cache=step.caches[0], v_cache=step.caches[1], out=out, **vectors
+    )
+    step.assert_step(before, out, None)
+
+
+@pytest.mark.gpu
+def test_continuous_batching_in_cpp(tmp_path):
+    run_attnc(
+        "compile", ROOT / "examples" / "serving.attn", "--arch", attnc.device_arch(0), "-o", tmp_path / "step.ptx"
+    )
+    command = [Path(PROGRAM).with_name("continuous-batching"), tmp_path / "step.ptx"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("served 20 requests")

@@ -12,7 +12,7 @@ from sources import ROOT, TARGETS
 pytestmark = pytest.mark.skipif(shutil.which("ptxas") is None, reason="ptxas is not on the PATH")
 
 # A kernel is a decorated definition, or a specialisation of the library's.
-KERNEL = re.compile(r"^@al\.kernel\ndef (\w+)|^(\w+) = attention(?:_varlen)?\(", re.MULTILINE)
+KERNEL = re.compile(r"^@al\.kernel\ndef (\w+)|^(\w+) = attention(?:_varlen|_kvcache)?\(", re.MULTILINE)
 
 
 def list_examples():

@@ -51,6 +51,15 @@ def test_wrong_offsets(memory, cu_seqlens):
         step.run(cu_seqlens_q=memory.place(cu_seqlens, torch.int32), check=True)
 
 
+def test_a_repeated_call_is_checked_too(memory):
+    step = Step(memory, [50, 40], [1, 1], page=16)
+    for _ in range(3):
+        step.run(check=True)
+    step.table[0, 0] = -1
+    with pytest.raises(attnc.ArgumentError, match="request 0"):
+        step.run(check=True)
+
+
 def test_broken_promises(cpu):
     step = Step(cpu, [50, 40], [2, 20], page=16)
     with pytest.raises(attnc.ArgumentError, match=r"^request 1: .*max_seqlen_q"):
