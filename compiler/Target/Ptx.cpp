@@ -7,8 +7,10 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -69,6 +71,25 @@ void sinkPredicates(llvm::BasicBlock &block) {
   }
 }
 
+/// ptxas 13.0 fuses `(-x >> k) + y` into an instruction that computes `-(x >> k) + y`. As `-x` is `~(x - 1)`, the shift
+/// can do without a negation.
+void avoidShiftedNegations(llvm::BasicBlock &block) {
+  using namespace llvm::PatternMatch;
+  for (llvm::Instruction &op : llvm::make_early_inc_range(block)) {
+    llvm::Value *x = nullptr;
+    llvm::Constant *count = nullptr;
+    if (!match(&op, m_Shr(m_Neg(m_Value(x)), llvm::PatternMatch::m_Constant(count))))
+      continue;
+    llvm::IRBuilder<> builder(&op);
+    auto shift = [&](llvm::Value *bits) {
+      return builder.CreateBinOp(cast<llvm::BinaryOperator>(op).getOpcode(), bits, count);
+    };
+    llvm::Value *ones = llvm::Constant::getAllOnesValue(op.getType());
+    op.replaceAllUsesWith(builder.CreateXor(shift(builder.CreateAdd(x, ones)), shift(ones)));
+    op.eraseFromParent();
+  }
+}
+
 /// One field on each line.
 std::string writeManifest(ModuleOp module, StringRef fingerprint) {
   Builder builder(module.getContext());
@@ -99,8 +120,10 @@ FailureOr<std::string> attnc::emitArtifact(ModuleOp module) {
   translated->setTargetTriple(machine->getTargetTriple());
   translated->setDataLayout(machine->createDataLayout());
   simplify(*translated, *machine);
-  for (llvm::Function &function : *translated)
+  for (llvm::Function &function : *translated) {
     llvm::for_each(function, sinkPredicates);
+    llvm::for_each(function, avoidShiftedNegations);
+  }
 
   SmallString<0> ptx;
   llvm::raw_svector_ostream os(ptx);

@@ -53,6 +53,26 @@ struct Stream {
   int64_t distance = 0;
 };
 
+/// A warp waits for what it gathers. So if the code that ends with `last` gathers a matrix, as many of its tensors as
+/// can be are computed just before `mark`, and after the fetches in between.
+void sinkGathers(Operation *last, Operation *mark) {
+  SmallVector<Operation *> tensors;
+  for (Operation *op = last; op && (isMemoryEffectFree(op) || isa<attn::GatherOp>(op)); op = op->getPrevNode())
+    if (op->getNumResults() == 1 && isa<TensorType>(op->getResult(0).getType()))
+      tensors.push_back(op);
+  if (llvm::none_of(tensors, [](Operation *op) {
+        return isa<attn::GatherOp>(op) && attn::getShape(op->getResult(0)).size() == 2;
+      }))
+    return;
+  for (Operation *op : tensors) {
+    auto isEarly = [&](Operation *user) {
+      return mark->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(mark);
+    };
+    if (llvm::none_of(op->getUsers(), isEarly))
+      op->moveBefore(std::exchange(mark, op));
+  }
+}
+
 /// The streams of one block.
 class Pipeline {
 public:
@@ -206,6 +226,7 @@ private:
     Operation *start = loop;
     while (isa_and_nonnull<AwaitOp, ReadOp, ReleaseOp>(start->getPrevNode()))
       start = start->getPrevNode();
+    Operation *before = start->getPrevNode();
     builder.setInsertionPoint(start);
     if (loop->getParentOfType<scf::ForOp>())
       SyncOp::create(builder, loop.getLoc());
@@ -219,6 +240,7 @@ private:
                    iteration < 0 ? Int(builder, loop.getLoc(), 0, 1) : count > iteration);
       }
     }
+    sinkGathers(before, start);
   }
 
   void eraseRing(Stream &stream) {

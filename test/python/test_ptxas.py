@@ -85,6 +85,19 @@ def test_example(tmp_path, path, kernel, defines, arch):
     assert_uses_tensor_cores(ptx, arch)
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("cache_format", [None, "int8", "fp8", "int4"])
+def test_serving_avoids_what_ptxas_gets_wrong(tmp_path, cache_format, arch):
+    defines = "-Dhead_dim=128", f"-Dcache_format={cache_format!r}"
+    assert_assembles_cleanly(tmp_path, ROOT / "examples" / "serving.attn", *defines, arch=arch)
+    code = subprocess.run(
+        ["nvdisasm", "-c", tmp_path / "kernel.cubin"], capture_output=True, text=True, check=True
+    ).stdout
+    assert "LDGSTS" in code
+    assert not re.search(r"LEA\.HI(\.SX32)? \w+, -", code), "a negation is fused into a right shift"
+    assert not re.search(r"desc\[UR\d*[13579]\]", code), "a cache policy is in an odd register"
+
+
 @pytest.mark.parametrize("mask", ["None", "causal"])
 @pytest.mark.parametrize("dim", [64, 128, 256])
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])

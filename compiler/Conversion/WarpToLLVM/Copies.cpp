@@ -13,26 +13,39 @@ using namespace attnc::lowering;
 using namespace attnc::warp;
 
 namespace {
-void issueLoads(Thread &thread, CopyInOp op, const Box &box, const Int &buffer, const Int &barrier) {
+/// The producer has registers for the coordinates of this many.
+constexpr int64_t kRunsAtOnce = 2;
+
+void issueLoads(Thread &thread, CopyInOp op, Value map, Registers coordinates, const Int &buffer, const Int &barrier) {
   BufferType type = op.getBuffer().getType();
-  for (int64_t column = 0; column < op.getBox()[1]; column += type.getPanelColumns())
+  Int first = thread.integer(coordinates.front());
+  for (int64_t column = 0; column < op.getBox()[1]; column += type.getPanelColumns()) {
+    coordinates.front() = first + column;
     NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        thread, thread.getSharedPointer(buffer + type.getByteOffset({0, column})), box.getMap(),
-        box.getCoordinates(column), thread.getSharedPointer(barrier), ValueRange(), Value(), Value(),
-        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true, nullptr, Value());
+        thread, thread.getSharedPointer(buffer + type.getByteOffset({0, column})), map, coordinates,
+        thread.getSharedPointer(barrier), ValueRange(), Value(), Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true,
+        nullptr, Value());
+  }
 }
 
-/// Each lane looks up the page of one run, and copies it.
+/// Each lane looks up the page of one run. One lane copies them all, as ptxas makes a slow loop of copies by several.
 void copyRuns(Thread &thread, CopyInOp op, int64_t run, const Int &barrier) {
   BufferType type = op.getBuffer().getType();
   auto place = [&](const Int &row) { return row * type.getSwizzle() + thread.scalar(op.getBuffer()); };
   auto byTma = [&] {
-    Int row = thread.integer(thread.lane) * run;
-    auto issue = [&](const Int &row) { issueLoads(thread, op, Box(thread, op, type, run, row), place(row), barrier); };
-    if (run == op.getBox()[0])
-      return thread.inOneLane([&] { issue(thread.constant(0)); });
-    thread.when(row < op.getBox()[0], [&] { issue(row); });
-    thread.syncWarp();
+    int64_t runs = op.getBox()[0] / run;
+    Box box(thread, op, type, run, runs == 1 ? thread.constant(0) : thread.integer(thread.lane).min(runs - 1) * run);
+    Registers own = box.getCoordinates(0);
+    for (int64_t first = 0; first < runs; first += kRunsAtOnce) {
+      SmallVector<Registers, 0> batch(std::min(kRunsAtOnce, runs - first), own);
+      for (auto [lane, coordinates] : llvm::zip(llvm::seq(first, runs), batch))
+        for (Value &coordinate : llvm::drop_begin(coordinates))
+          coordinate = thread.shuffle(NVVM::ShflKind::idx, coordinate, thread.constant(lane));
+      thread.inOneLane([&] {
+        for (auto [lane, coordinates] : llvm::zip(llvm::seq(first, runs), batch))
+          issueLoads(thread, op, box.getMap(), coordinates, place(thread.constant(lane * run)), barrier);
+      });
+    }
   };
   thread.when(thread.isDescribable(op.getArray()), byTma, [&] {
     thread.repeat(thread.constant(0), thread.constant(op.getBox()[0]), run, [&](const Int &row) {
@@ -47,7 +60,9 @@ void emitCopyIn(Thread &thread, CopyInOp op) {
   if (std::optional<uint64_t> run = op.getRun())
     return copyRuns(thread, op, static_cast<int64_t>(*run), barrier);
   Box box(thread, op, type, op.getBox()[0], thread.constant(0));
-  auto byTma = [&] { issueLoads(thread, op, box, thread.scalar(op.getBuffer()), barrier); };
+  auto byTma = [&] {
+    issueLoads(thread, op, box.getMap(), box.getCoordinates(0), thread.scalar(op.getBuffer()), barrier);
+  };
   auto otherwise = [&] {
     if (!type.getSwizzle())
       thread.repeat(thread.constant(0), thread.constant(op.getBytes()), 4, [&](const Int &offset) {

@@ -12,6 +12,9 @@ using namespace attnc::warp;
 namespace {
 /// The loads that a thread has in flight, where cp.async cannot make them.
 constexpr int64_t kStrandRows = 8;
+constexpr int64_t kLineBytes = 128;
+/// The cache policy under which L2 evicts a line first.
+constexpr int64_t kEvictFirst = int64_t{0x12F0} << 48;
 
 /// Of `rows` rows, from `skipped` rows into the box.
 Window findWindow(Thread &thread, FetchOp op, int64_t rows, const Int &skipped) {
@@ -22,6 +25,19 @@ Window findWindow(Thread &thread, FetchOp op, int64_t rows, const Int &skipped) 
 /// The rows that lie at even steps in memory.
 int64_t getRun(FetchOp op) {
   return static_cast<int64_t>(op.getRun().value_or(op.getBuffer().getType().getShape()[0]));
+}
+
+/// A block of few rows is rarely one of many that read the same box, so L2 should keep other data instead. But a row
+/// shorter than a line shares that line with other blocks.
+bool isReadOnce(FetchOp op) {
+  BufferType type = op.getBuffer().getType();
+  return op->getParentOfType<StageOp>().getSchedule().getWarps() && holds<MmaOp>(op->getParentOfType<RoleOp>()) &&
+         type.getShape()[1] * type.getElementBytes() % kLineBytes == 0;
+}
+
+/// ptxas 13 encodes an illegal instruction if a copy with a policy adds a uniform register to its address.
+Value hideSum(Thread &thread, Value address) {
+  return thread.assemble("min.u32 $0, $1, 0xFFFFFF;", thread.getI32Type(), address, Thread::Effects::None)[0];
 }
 
 /// `whole` is the window of the box, if that is one run.
@@ -63,8 +79,14 @@ void copyChunks(Thread &thread, FetchOp op, const std::optional<Window> &whole) 
       extent = ~(known && start[1] + reach <= *known ? inside : inside & (left > 0));
     Value wanted = start[1] + reach <= width ? thread.constant(1, 1) : column < width - start[1];
     auto [address, offset] = places.locate(instruction);
-    thread.assemble("@$3 cp.async.cg.shared.global.L2::128B [$0+" + Twine(offset) + "], [$1], 16, $2;", {},
-                    {address, first + window.rowStride * (start[0] * bytes) + start[1] * bytes, extent, wanted});
+    Value source = first + window.rowStride * (start[0] * bytes) + start[1] * bytes;
+    if (isReadOnce(op))
+      thread.assemble("@$3 cp.async.cg.shared.global.L2::cache_hint.L2::128B [$0+" + Twine(offset) +
+                          "], [$1], 16, $2, $4;",
+                      {}, {hideSum(thread, address), source, extent, wanted, thread.constant(kEvictFirst, 64)});
+    else
+      thread.assemble("@$3 cp.async.cg.shared.global.L2::128B [$0+" + Twine(offset) + "], [$1], 16, $2;", {},
+                      {address, source, extent, wanted});
   }
 }
 

@@ -16,6 +16,19 @@ namespace {
 constexpr int kFullWarpgroups = 2;
 constexpr int kMaxStages = 4;
 
+/// Whether a grid reduces matrices, and one warp can hold any of its tiles.
+bool reducesSmallTiles(attn::GridOp grid) {
+  constexpr int64_t kMostElements = 1024;
+  bool reduces = false;
+  int64_t largest = 0;
+  grid.walk([&](Operation *op) {
+    reduces |= isa<attn::ReduceOp>(op) && attn::getShape(op->getOperand(0)).size() > 1;
+    for (Value result : op->getResults())
+      largest = std::max(largest, ShapedType::getNumElements(attn::getShape(result)));
+  });
+  return reduces && largest <= kMostElements;
+}
+
 class Planner : Search {
 public:
   explicit Planner(const Search &search) : Search(search) {}
@@ -58,9 +71,9 @@ private:
   /// A warp that has whole rows shares nothing with the others, and never waits for them.
   std::optional<Trial> fitFewRows(bool stream) {
     int64_t rows = countDotRows(grid);
-    if (rows == 0 || rows > kFewRows || pins[Warpgroups] || pins[Warps])
+    if ((rows == 0 && !reducesSmallTiles(grid)) || rows > kFewRows || pins[Warpgroups] || pins[Warps])
       return std::nullopt;
-    auto warps = static_cast<int>(llvm::divideCeilSigned(rows, warp::kMmaDepth));
+    auto warps = static_cast<int>(llvm::divideCeilSigned(std::max<int64_t>(rows, 1), warp::kMmaDepth));
     for (int resident = attn::hasF32Dot(grid) ? 0 : 1; resident >= 0; --resident) {
       fields = {1, pins[Shallow] > 0 ? 2 : 1, 1, resident, 0, 0, 1, 0, 0, stream, 0, 1, warps};
       if (FailureOr<Trial> trial = measure();
