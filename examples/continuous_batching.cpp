@@ -45,7 +45,6 @@ template <typename T> struct Tensor {
   Tensor(std::initializer_list<int64_t> sizes)
       : shape(sizes), host(std::reduce(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies())) {
     check(cudaMalloc(&view.data, host.size() * sizeof(T)));
-    view.device = {kDLCUDA, 0};
     view.ndim = static_cast<int>(shape.size());
     view.dtype = {std::is_integral_v<T> ? kDLInt : kDLFloat, 8 * sizeof(T), 1};
     view.shape = shape.data();
@@ -64,7 +63,7 @@ template <typename T> struct Tensor {
 
   std::vector<int64_t> shape;
   std::vector<T> host;
-  DLTensor view{};
+  DLTensor view{.device = {kDLCUDA, 0}};
 };
 
 struct Request {
@@ -193,7 +192,7 @@ private:
   std::array<std::optional<Request>, kSlots> slots;
   std::vector<int32_t> freePages = std::vector<int32_t>(kPages);
   int admitted = 0;
-  std::mt19937 random;
+  std::mt19937 random{std::random_device()()};
   void *workspace = nullptr;
   cudaStream_t stream = nullptr;
   cudaGraphExec_t graph = nullptr;

@@ -48,7 +48,7 @@ class _Cache:
     def __init__(self, workload: Workload, device: str, lengths: list[int]) -> None:
         self._lengths, page, heads = lengths, workload.page, workload.kv_heads or workload.heads
         counts = [math.ceil(length / page) for length in lengths]
-        self._pages = torch.randperm(sum(counts), device=device).split(counts)
+        self._pages = torch.split(torch.randperm(sum(counts), device=device), counts)
         table = torch.nn.utils.rnn.pad_sequence([*self._pages], batch_first=True, padding_value=-1)
         self.keywords: dict[str, Any] = {"block_table": table.int(), "cache_seqlens": table.new_tensor(lengths).int()}
         numbers = torch.randn(2, sum(counts), page, heads, workload.dim, dtype=workload.dtype, device=device)
@@ -110,7 +110,7 @@ def _step(q: Tensor, keywords: dict[str, Any]) -> Contender:
 
     def call() -> Tensor:
         out: Tensor = attnc.append_attention(tokens, None, None, **keywords)
-        return out.unflatten(0, (len(q), -1)).transpose(1, 2)
+        return torch.unflatten(out, 0, (len(q), -1)).transpose(1, 2)
 
     return _replayed(call, q.device.type)
 

@@ -33,7 +33,7 @@ BufferType chooseFragmentBuffer(ArrayRef<int64_t> shape, Type element) {
   SmallVector<int64_t> padded = padMatrix(shape, element);
   if (!element.isF32())
     return BufferType::get(element.getContext(), padded, element, chooseSwizzle(shape, element));
-  padded[1] = llvm::alignTo(padded[1], kPairedSwizzle / getElementBytes(element));
+  padded[1] = static_cast<int64_t>(llvm::alignTo(padded[1], kPairedSwizzle / getElementBytes(element)));
   return BufferType::get(element.getContext(), padded, element, kPairedSwizzle, /*paired=*/true);
 }
 

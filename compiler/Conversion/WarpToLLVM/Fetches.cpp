@@ -27,12 +27,9 @@ int64_t getRun(FetchOp op) {
   return static_cast<int64_t>(op.getRun().value_or(op.getBuffer().getType().getShape()[0]));
 }
 
-/// A block of few rows is rarely one of many that read the same box, so L2 should keep other data instead. But a row
-/// shorter than a line shares that line with other blocks.
+/// A block of few rows is rarely one of many that read the same box, so L2 should keep other data instead.
 bool isReadOnce(FetchOp op) {
-  BufferType type = op.getBuffer().getType();
-  return op->getParentOfType<StageOp>().getSchedule().getWarps() && holds<MmaOp>(op->getParentOfType<RoleOp>()) &&
-         type.getShape()[1] * type.getElementBytes() % kLineBytes == 0;
+  return op->getParentOfType<StageOp>().getSchedule().getWarps() && holds<MmaOp>(op->getParentOfType<RoleOp>());
 }
 
 /// ptxas 13 encodes an illegal instruction if a copy with a policy adds a uniform register to its address.
@@ -57,6 +54,11 @@ void copyChunks(Thread &thread, FetchOp op, const std::optional<Window> &whole) 
   std::map<int64_t, Window> windows;
   if (whole)
     windows.emplace(0, *whole);
+  bool once = isReadOnce(op);
+  // The rest of a line that is evicted first may be gone before another block wants it.
+  StringRef hints = !once                        ? ".L2::128B"
+                    : width * bytes < kLineBytes ? ".L2::cache_hint.L2::64B"
+                                                 : ".L2::cache_hint.L2::128B";
   attn::ArrayType array = op.getArray().getType();
   bool endsWithChunk = !access.buffer.getSwizzle() || array.getStaticExtent(array.getRank() - 1);
 
@@ -80,13 +82,12 @@ void copyChunks(Thread &thread, FetchOp op, const std::optional<Window> &whole) 
     Value wanted = start[1] + reach <= width ? thread.constant(1, 1) : column < width - start[1];
     auto [address, offset] = places.locate(instruction);
     Value source = first + window.rowStride * (start[0] * bytes) + start[1] * bytes;
-    if (isReadOnce(op))
-      thread.assemble("@$3 cp.async.cg.shared.global.L2::cache_hint.L2::128B [$0+" + Twine(offset) +
-                          "], [$1], 16, $2, $4;",
-                      {}, {hideSum(thread, address), source, extent, wanted, thread.constant(kEvictFirst, 64)});
-    else
-      thread.assemble("@$3 cp.async.cg.shared.global.L2::128B [$0+" + Twine(offset) + "], [$1], 16, $2;", {},
-                      {address, source, extent, wanted});
+    SmallVector<Value> inputs{once ? hideSum(thread, address) : Value(address), source, extent, wanted};
+    if (once)
+      inputs.push_back(thread.constant(kEvictFirst, 64));
+    thread.assemble("@$3 cp.async.cg.shared.global" + hints + " [$0+" + Twine(offset) + "], [$1], 16, $2" +
+                        (once ? ", $4;" : ";"),
+                    {}, inputs);
   }
 }
 

@@ -82,7 +82,7 @@ public:
 
 private:
   /// The instruction ignores what TF32 lacks of the low part. That part also keeps a NaN, which the rounding may lose.
-  Block split(Registers loaded) {
+  Block split(const Registers &loaded) {
     if (!element.isF32())
       return {loaded};
     Block block;

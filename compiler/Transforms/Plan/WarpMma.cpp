@@ -78,7 +78,7 @@ private:
       fields = {1, pins[Shallow] > 0 ? 2 : 1, 1, resident, 0, 0, 1, 0, 0, stream, 0, 1, warps};
       if (FailureOr<Trial> trial = measure();
           succeeded(trial) && !trial->spills && countWarps(*trial) >= warp::kGroupWarps)
-        return *trial;
+        return trial;
     }
     return std::nullopt;
   }

@@ -88,7 +88,7 @@ def _attention(
     if cu_seq_lens_q is not None or cu_seq_lens_k is not None:
         mask = _within_sequences(mask, cu_seq_lens_q, cu_seq_lens_k, query, key)
 
-    variant = {"mask": mask, "bias": position_bias, "softcap": softcap, "sinks": s_aux}
+    variant: dict[str, Any] = {"mask": mask, "bias": position_bias, "softcap": softcap, "sinks": s_aux}
     if not dropout and _is_decoding(query, key, value):
         return decode(query, key, value, _NAMES, scaling, **variant), None
     out, _ = attend(query, key, value, _NAMES, scaling, dropout_p=dropout, deterministic=bool(deterministic), **variant)

@@ -12,7 +12,7 @@ from sources import kernels
 
 MEANINGS = {
     "floors": lambda a, b: 100 * (a // b) + a % b if b else 0,
-    "shifted_negation": lambda a, b: max(-(a & 255) // 8 + (b & 7), -50),
+    "shifted_negation": lambda a, b: (-max(a + b, 0) // 8 + (b & 7)) * 3,
     "chained": lambda a, b: int(-3 < a <= b != 4),
     "logic": lambda a, b: a if (a > 0 and b > 0) or a >= b else b,
     "branches": lambda a, b: b - a if a < b else 1000 if a == b else a * b,
