@@ -68,6 +68,11 @@ def test_more_requests_than_one_tile_of_them(memory):
     Step(memory, torch.randint(200, (150,)).tolist(), [1, 0, 2] * 50, page=16, heads=(2, 1)).check(max_seqlen_q=2)
 
 
+@pytest.mark.parametrize("page", [8, 16, 48])
+def test_one_split_over_many_pages(memory, page):
+    Step(memory, [3300, 1700], [1, 17], page=page, heads=(2, 1)).check(split_size=4096)
+
+
 def test_one_long_request_among_short_ones(gpu):
     Step(gpu, [40000] + [100] * 20, [1] * 21, page=16, heads=(8, 2), dims=(128, 128)).check(max_seqlen_q=1)
 

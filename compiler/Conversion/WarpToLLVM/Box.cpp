@@ -19,34 +19,63 @@ static Int getStride(Thread &thread, Value array, size_t axis) {
   return stride ? thread.constant(stride, 64) : thread.integer(thread.parameters.getStride(array, axis));
 }
 
-void Box::locate(ValueRange origin, const Int &skipped) {
+void Box::locate(ValueRange origin, const Int &skipped, int64_t span) {
   // Truncation must not bring an index back in range, and an empty axis has size 1 in the map.
   for (auto [axis, value] : llvm::enumerate(origin))
     indices.push_back(thread.isBelow(thread.scalar(value), getExtent(thread, array, axis))
                           .select(thread.scalar(value).to(32), attn::kMaxExtent));
   indices[rowAxis] = indices[rowAxis] + skipped;
   if (auto paged = array.getDefiningOp<attn::PagedOp>())
-    findPage(paged);
+    findPage(paged, span);
 }
 
-void Box::findPage(attn::PagedOp paged) {
-  Int wanted = countRows();
-  Int position = indices[rowAxis];
-  auto size = static_cast<int64_t>(paged.getSize());
+/// An entry of a table of pages, counted from its origin, or -1 if it is not `wanted` or not there.
+static Int loadEntry(Thread &thread, attn::PagedOp paged, const Int &entry, const Int &wanted) {
   Value table = paged.getTable();
   Int address = thread.integer(thread.parameters.getAddress(table));
-  Int listed = thread.constant(1, 1);
+  Int listed = wanted;
   for (auto [axis, value] : llvm::enumerate(paged.getOrigin())) {
     Int index = thread.scalar(value);
     if (axis + 1 == paged.getOrigin().size())
-      index = index + ((position / size).to(64) & int64_t{UINT32_MAX});
+      index = index + (entry.to(64) & int64_t{UINT32_MAX});
     listed = thread.isBelow(index, getExtent(thread, table, axis)) & listed;
     address = address + (index & int64_t{UINT32_MAX}) * (getStride(thread, table, axis) * int64_t{sizeof(int32_t)});
   }
-  listed = listed & (wanted > 0);
-  Int page = thread.integer(emitLoad(thread, thread.getI32Type(), address, listed, Thread::Effects::None));
+  return listed.select(thread.integer(emitLoad(thread, thread.getI32Type(), address, listed, Thread::Effects::None)),
+                       -1);
+}
+
+/// A load would wait behind the copies that are in flight. So each lane keeps one of 32 consecutive entries, which all
+/// arrays with this table share.
+static Int recallEntry(Thread &thread, attn::PagedOp paged, const Int &entry, int64_t span) {
+  auto *kept = llvm::find_if(thread.keptEntries, [&](Thread::KeptEntries &other) {
+    return llvm::equal(other.paged->getOperands().drop_front(), paged->getOperands().drop_front());
+  });
+  if (kept == thread.keptEntries.end())
+    kept =
+        &thread.keptEntries.emplace_back(Thread::KeptEntries{paged, thread.createVariable(), thread.createVariable()});
+  auto read = [&](Value variable) {
+    return thread.integer(LLVM::LoadOp::create(thread, thread.getI32Type(), variable));
+  };
+  Int lowest = thread.integer(thread.shuffle(NVVM::ShflKind::idx, entry, thread.constant(0)));
+  thread.when(~(read(kept->end) - span - lowest).within(thread.constant(kWarpLanes - span + 1)), [&] {
+    Int end = ((lowest | (kWarpLanes - 1)) + 1).max(lowest + span);
+    LLVM::StoreOp::create(thread, end, kept->end);
+    LLVM::StoreOp::create(thread, loadEntry(thread, paged, end - kWarpLanes + thread.lane, thread.constant(1, 1)),
+                          kept->own);
+  });
+  return thread.integer(thread.shuffle(NVVM::ShflKind::idx, read(kept->own), entry + kWarpLanes - read(kept->end)));
+}
+
+void Box::findPage(attn::PagedOp paged, int64_t span) {
+  Int wanted = countRows();
+  Int position = indices[rowAxis];
+  auto size = static_cast<int64_t>(paged.getSize());
+  // Within a loop, the table's origin may change.
+  Int page = span > 0 && !paged->getParentOfType<scf::ForOp>() ? recallEntry(thread, paged, position / size, span)
+                                                               : loadEntry(thread, paged, position / size, wanted > 0);
   array = paged.getPages();
-  listed = page.within(getExtent(thread, array, paged.getPageAxis()).to(32)) & listed;
+  Int listed = page.within(getExtent(thread, array, paged.getPageAxis()).to(32));
   indices[paged.getPageAxis()] = listed.select(page, 0);
   indices[rowAxis] = position % size;
   rowsOnPage = listed.select(wanted.min(getExtent(thread, array, rowAxis).to(32) - indices[rowAxis]).max(0), 0);

@@ -25,12 +25,13 @@ Int getSwizzledOffset(warp::BufferType like, const Int &height, const Int &row, 
 class Box {
 public:
   /// The `rows` rows that start `skipped` rows after the origin of an op that copies. In a paged array, they
-  /// must lie on one page.
+  /// must lie on one page. A `span` promises that the whole warp is here, and that no lane's page comes before lane
+  /// 0's, or that many after it.
   template <typename Op>
-  Box(Thread &thread, Op op, warp::BufferType buffer, int64_t rows, const Int &skipped)
+  Box(Thread &thread, Op op, warp::BufferType buffer, int64_t rows, const Int &skipped, int64_t span = 0)
       : thread(thread), array(op.getArray()), buffer(buffer), rowAxis(op.getRowAxis()), rows(rows),
         limit(op.getLimit()) {
-    locate(op.getOrigin(), skipped);
+    locate(op.getOrigin(), skipped, span);
   }
 
   Value getMap() const;
@@ -43,8 +44,8 @@ public:
   SmallVector<Int> indices;
 
 private:
-  void locate(ValueRange origin, const Int &skipped);
-  void findPage(attn::PagedOp paged);
+  void locate(ValueRange origin, const Int &skipped, int64_t span);
+  void findPage(attn::PagedOp paged, int64_t span);
 
   Thread &thread;
   Value array;

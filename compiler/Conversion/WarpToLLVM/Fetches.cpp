@@ -17,14 +17,29 @@ constexpr int64_t kLineBytes = 128;
 constexpr int64_t kEvictFirst = int64_t{0x12F0} << 48;
 
 /// Of `rows` rows, from `skipped` rows into the box.
-Window findWindow(Thread &thread, FetchOp op, int64_t rows, const Int &skipped) {
-  Box box(thread, op, op.getBuffer().getType(), rows, skipped);
+Window findWindow(Thread &thread, FetchOp op, int64_t rows, const Int &skipped, int64_t span = 0) {
+  Box box(thread, op, op.getBuffer().getType(), rows, skipped, span);
   return getWindow(thread, op.getArray(), op.getRowAxis(), box.indices, box.countRows());
 }
 
 /// The rows that lie at even steps in memory.
 int64_t getRun(FetchOp op) {
   return static_cast<int64_t>(op.getRun().value_or(op.getBuffer().getType().getShape()[0]));
+}
+
+/// The window of each run, by its first row. Each lane works out one.
+std::map<int64_t, Window> shareWindows(Thread &thread, FetchOp op, int64_t runs) {
+  int64_t run = getRun(op);
+  Window own = findWindow(thread, op, run, thread.integer(thread.lane).min(runs - 1) * run, runs);
+  std::map<int64_t, Window> windows;
+  for (int64_t lane : llvm::seq(runs)) {
+    auto take = [&](Value value) {
+      return thread.integer(thread.shuffle(NVVM::ShflKind::idx, value, thread.constant(lane)));
+    };
+    windows.emplace(lane * run,
+                    Window{take(own.address), own.rowStride, own.columnStride, take(own.rows), own.columns});
+  }
+  return windows;
 }
 
 /// A block of few rows is rarely one of many that read the same box, so L2 should keep other data instead.
@@ -54,6 +69,8 @@ void copyChunks(Thread &thread, FetchOp op, const std::optional<Window> &whole) 
   std::map<int64_t, Window> windows;
   if (whole)
     windows.emplace(0, *whole);
+  else if (int64_t runs = access.buffer.getShape()[0] / run; shared && runs <= kWarpLanes)
+    windows = shareWindows(thread, op, runs);
   bool once = isReadOnce(op);
   // The rest of a line that is evicted first may be gone before another block wants it.
   StringRef hints = !once                        ? ".L2::128B"
@@ -124,7 +141,7 @@ void emitFetch(Thread &thread, FetchOp op) {
   thread.when(op.getWanted() ? thread.scalar(op.getWanted()) : thread.constant(1, 1), [&] {
     std::optional<Window> whole;
     if (getRun(op) == type.getShape()[0])
-      whole.emplace(findWindow(thread, op, getRun(op), thread.constant(0)));
+      whole.emplace(findWindow(thread, op, getRun(op), thread.constant(0), /*span=*/1));
     thread.when(
         type.getSwizzle() ? thread.isDescribable(op.getArray()) : thread.constant(1, 1),
         [&] { copyChunks(thread, op, whole); }, [&] { copyElements(thread, op, whole); });

@@ -106,6 +106,12 @@ public:
   Mailbox *mailbox = nullptr;
   /// The warp's number within its role, and the lane's within its warp.
   Value warp, lane;
+  /// Two variables for each table of pages: the end of the 32 entries that the warp holds, and this lane's.
+  struct KeptEntries {
+    attn::PagedOp paged;
+    Value end, own;
+  };
+  SmallVector<KeptEntries> keptEntries;
 
 private:
   DenseMap<Value, Registers> registers;
