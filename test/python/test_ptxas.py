@@ -118,6 +118,12 @@ def test_library_backward(tmp_path, library, dim, mask, deterministic):
     assert ("cp.reduce.async.bulk.tensor" in ptx) != deterministic
 
 
+@pytest.mark.parametrize(("head_dim", "value_dim"), [(64, 512), (512, 64), (128, 384), (40, 320)])
+def test_one_head_cut_into_chunks_and_one_whole(library, head_dim, value_dim):
+    defines = f"-Dhead_dim={head_dim}", f"-Dvalue_dim={value_dim}"
+    assert "can be built" in run_attnc("check", library, "--kernel", "attention_backward", *defines).stdout
+
+
 @pytest.mark.parametrize("arch", [arch for arch in TARGETS if arch != "sm_90a"])
 @pytest.mark.parametrize("dim", [64, 128])
 @pytest.mark.parametrize("kernel", ["attention", "attention_backward"])

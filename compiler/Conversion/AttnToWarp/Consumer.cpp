@@ -145,8 +145,9 @@ private:
     llvm::sort(users, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
     bool isVector = !slot.getType().getSwizzle() && !schedule.getWarpMma();
     builder.setInsertionPoint(users[users.size() > 1]);
-    // A wait ends a basic block, so that for a vector goes where the last dot hides it.
-    for (Operation *op = slot; isVector && op; op = op->getPrevNode()) {
+    // A wait ends a basic block, so that for a vector goes where the last dot hides it. It cannot go above a loop,
+    // whose loads the producer has to issue first.
+    for (Operation *op = slot; isVector && op && !holds<scf::ForOp>(op); op = op->getPrevNode()) {
       if (!isa<MmaOp>(op))
         continue;
       slot.getPosition().getDefiningOp()->moveAfter(op);
