@@ -247,6 +247,12 @@ def test_no_dense_mask_is_built():
         assert any(shape.count(LENGTH) > 1 for shape in shapes) == dense
 
 
+def test_decoding_takes_the_serving_kernel():
+    model = build("llama", "cpu")
+    model.generate(torch.ones(1, 20, dtype=torch.long), max_new_tokens=2, min_new_tokens=2, pad_token_id=0)
+    assert "k_cache" in attnc.last_kernel().ptx()
+
+
 def test_new_lengths_compile_nothing():
     model = build("mistral", "cpu")
     model(tokens("cpu"), padding("cpu"))
