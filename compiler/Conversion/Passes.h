@@ -9,6 +9,12 @@
 
 namespace attnc {
 
+/// With no more rows than this in its dots, a block of warp MMA has a warp for each 16.
+constexpr int64_t kFewRows = 32;
+
+/// The warps that compute under a schedule.
+int countComputingWarps(attn::ScheduleAttr schedule);
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "compiler/Conversion/Passes.h.inc"

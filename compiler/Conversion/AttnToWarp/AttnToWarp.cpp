@@ -112,7 +112,7 @@ private:
     int64_t moved = schedule.getLean() ? 8 : 0;
     std::array<std::array<int64_t, 2>, 3> shares = {{{0, 0}, {232 + moved, 40 - 2 * moved}, {160, 32}}};
     auto [many, few] = shares[schedule.getWarpgroups() - 1];
-    int64_t warps = int64_t{kGroupWarps} * schedule.getWarpgroups();
+    int64_t warps = countComputingWarps(schedule);
     auto consumer =
         RoleOp::create(builder, "consumer", 0, warps, false, many ? builder.getI64IntegerAttr(many) : nullptr);
     auto producer = RoleOp::create(builder, "producer", warps, 1, true, few ? builder.getI64IntegerAttr(few) : nullptr);
@@ -124,8 +124,7 @@ private:
   }
 
   RoleOp buildWorker() {
-    int warps = schedule.getWarps() ? schedule.getWarps() : kGroupWarps * schedule.getWarpgroups();
-    auto role = RoleOp::create(builder, "worker", 0, warps, false, nullptr);
+    auto role = RoleOp::create(builder, "worker", 0, countComputingWarps(schedule), false, nullptr);
     builder.createBlock(&role.getRegion());
     Value item = NextItemOp::create(builder, builder.getI64Type(), Value());
     inlineBody(order.decode(builder, builder.getLoc(), integer(item).to(32)));
@@ -256,6 +255,10 @@ struct AttnToWarpPass : attnc::impl::AttnToWarpPassBase<AttnToWarpPass> {
   }
 };
 } // namespace
+
+int attnc::countComputingWarps(attn::ScheduleAttr schedule) {
+  return schedule.getWarps() ? schedule.getWarps() : kGroupWarps * schedule.getWarpgroups();
+}
 
 FailureOr<StageOp> attnc::mapGrid(attn::GridOp grid, attn::ScheduleAttr schedule) {
   auto copy = cast<attn::GridOp>(OpBuilder(grid).clone(*grid));

@@ -3,6 +3,7 @@
 #include "compiler/Conversion/AttnToWarp/Consumer.h"
 
 #include "compiler/Conversion/AttnToWarp/Layouts.h"
+#include "compiler/Conversion/Passes.h"
 #include "dialects/Attn/Scalar.h"
 
 #include "mlir/IR/Iterators.h"
@@ -40,7 +41,6 @@ BufferType chooseFragmentBuffer(ArrayRef<int64_t> shape, Type element) {
 /// Each warp can compute a right operand for itself, from buffers and broadcasts. That repeats little work if the dot
 /// has few rows.
 bool isMadeInRegisters(attn::DotOp dot, Value factor) {
-  constexpr int64_t kFewRows = 32;
   if (dot.getType().getDimSize(0) > kFewRows || attn::hasF32Dot(dot) || factor.getDefiningOp<ReadOp>())
     return false;
   SetVector<Value> inputs;

@@ -47,7 +47,8 @@ bool isReadOnce(FetchOp op) {
   return op->getParentOfType<StageOp>().getSchedule().getWarps() && holds<MmaOp>(op->getParentOfType<RoleOp>());
 }
 
-/// ptxas 13 encodes an illegal instruction if a copy with a policy adds a uniform register to its address.
+/// ptxas 13 may give a copy with a policy an invalid descriptor. As a precaution, the copy has no other uniform
+/// register.
 Value hideSum(Thread &thread, Value address) {
   return thread.assemble("min.u32 $0, $1, 0xFFFFFF;", thread.getI32Type(), address, Thread::Effects::None)[0];
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/Analysis/Explain.h"
 #include "compiler/Conversion/AttnToWarp/Boxes.h"
+#include "compiler/Conversion/Passes.h"
 #include "compiler/Transforms/Passes.h"
 #include "compiler/Transforms/Plan/Search.h"
 

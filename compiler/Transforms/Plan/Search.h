@@ -70,9 +70,6 @@ FailureOr<Plan> planWarpMma(Search search);
 /// The rows of the tallest dot, or 0 if there is none.
 int64_t countDotRows(attn::GridOp grid);
 
-/// With no more rows than this, a block of warp MMA has a warp for each 16.
-constexpr int64_t kFewRows = 32;
-
 /// Whether a grid has tiles for which one warpgroup has too few registers.
 bool hasLargeTiles(attn::GridOp grid);
 

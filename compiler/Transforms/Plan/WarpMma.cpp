@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "compiler/Conversion/Passes.h"
 #include "compiler/Transforms/Plan/Search.h"
 #include "dialects/Warp/WarpOps.h"
 
@@ -53,9 +54,7 @@ public:
 
 private:
   int64_t countWarps(const Trial &trial) const {
-    int warps = trial.schedule.getWarps();
-    return getTarget(grid).countBlocks(trial.sharedBytes) *
-           (warps ? warps : warp::kGroupWarps * trial.schedule.getWarpgroups());
+    return getTarget(grid).countBlocks(trial.sharedBytes) * countComputingWarps(trial.schedule);
   }
 
   bool fills(const Trial &trial) const { return countWarps(trial) >= int64_t{kFullWarpgroups} * warp::kGroupWarps; }
