@@ -143,7 +143,8 @@ void Lexer::readToken() {
   if (size_t length = measureName())
     return add(llvm::is_contained(kKeywords, rest.take_front(length)) ? Token::Keyword : Token::Name, length);
 
-  const auto *symbol = llvm::find_if(kSymbols, [&](StringRef candidate) { return rest.starts_with(candidate); });
+  const auto *symbol = llvm::find_if(
+      kSymbols, [&](StringRef candidate) { return rest[0] == candidate[0] && rest.starts_with(candidate); });
   if (symbol == std::end(kSymbols))
     refuseCharacter();
   add(Token::Symbol, symbol->size());

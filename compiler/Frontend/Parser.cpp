@@ -24,7 +24,9 @@ public:
 private:
   const Token &peek(size_t ahead = 0) const { return tokens[std::min(next + ahead, tokens.size() - 1)]; }
   bool at(StringRef text, size_t ahead = 0) const {
-    return (peek(ahead).kind == Token::Symbol || peek(ahead).kind == Token::Keyword) && peek(ahead).text == text;
+    const Token &token = peek(ahead);
+    return (token.kind == Token::Symbol || token.kind == Token::Keyword) && token.text.front() == text.front() &&
+           token.text == text;
   }
   bool atAny(ArrayRef<StringRef> texts) const {
     return llvm::any_of(texts, [&](StringRef text) { return at(text); });
@@ -342,7 +344,8 @@ Stmt Parser::parseSimple() {
     Expr value = peek().kind == Token::Newline ? makeNone() : parseList();
     return {Stmt::Return, since(first), {std::move(value)}};
   }
-  std::vector<Expr> exprs{parseList()};
+  std::vector<Expr> exprs;
+  exprs.push_back(parseList());
   if (atAny({"+=", "-=", "*=", "/=", "//=", "%=", "**=", "&=", "|=", "^=", "<<=", ">>="})) {
     StringRef symbol = StringRef(tokens[next++].text).drop_back();
     exprs.push_back(make(Expr::Binary, first, symbol, exprs[0], parseList()));
