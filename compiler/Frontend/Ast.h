@@ -29,7 +29,7 @@ struct Expr {
   };
 
   Kind kind;
-  Location loc;
+  Span loc;
   std::string text;
   std::vector<Expr> operands;
   int64_t integer = 0;
@@ -38,7 +38,7 @@ struct Expr {
 
 struct Parameter {
   std::string name;
-  Location loc;
+  Span loc;
   std::optional<Expr> annotation, fallback;
 };
 
@@ -55,7 +55,7 @@ struct Stmt {
   };
 
   Kind kind;
-  Location loc;
+  Span loc;
   std::vector<Expr> exprs;
   std::string name;
   std::vector<Stmt> body, orElse;

@@ -65,7 +65,9 @@ std::optional<bool> Emitter::getTruth(const Object &object) const {
     return std::nullopt;
   if (const auto *number = object.as<double>())
     return *number != 0;
-  return llvm::none_of(Tuple{None(), false, int64_t{0}, std::string(), Tuple()},
+  if (const auto *flag = object.as<bool>())
+    return *flag;
+  return llvm::none_of(Tuple{None(), int64_t{0}, std::string(), Tuple()},
                        [&](const Object &empty) { return object.isSameAs(empty); });
 }
 
@@ -120,8 +122,13 @@ Value Emitter::broadcast(Value value, ArrayRef<int64_t> shape) {
 }
 
 Type Emitter::joinTypes(const Object &a, const Object &b) {
-  Type first = toValue(a).getType();
-  Type second = toValue(b).getType();
+  auto getType = [&](const Object &object) -> Type {
+    if (object.is<double>())
+      return getF32Type();
+    return object.is<int64_t>() ? getI64Type() : toValue(object).getType();
+  };
+  Type first = getType(a);
+  Type second = getType(b);
   Type x = getElementTypeOrSelf(first);
   Type y = getElementTypeOrSelf(second);
   Type element = getF32Type();
@@ -132,6 +139,17 @@ Type Emitter::joinTypes(const Object &a, const Object &b) {
   else if (x.isInteger() && y.isInteger())
     element = getI64Type();
   return attn::getDataType(joinShapes(attn::getShape(first), attn::getShape(second)), element);
+}
+
+Value Emitter::coerce(const Object &object, Type type) {
+  Type element = getElementTypeOrSelf(type);
+  // Each step of the general way would leave a constant behind.
+  if (object.is<int64_t>() && element.isSignlessInteger(64))
+    return createInteger(*this, getLoc(), type, object.get<int64_t>());
+  if (object.is<int64_t, double>() && element.isF32())
+    return createFloat(*this, getLoc(), type,
+                       object.is<double>() ? object.get<double>() : static_cast<float>(object.get<int64_t>()));
+  return broadcast(convert(object, element), attn::getShape(type));
 }
 
 Value Emitter::select(const Object &condition, const Object &yes, const Object &no) {

@@ -56,9 +56,7 @@ public:
   Value broadcast(Value value, ArrayRef<int64_t> shape);
   /// The type to which both operands of an operation are brought.
   Type joinTypes(const Object &a, const Object &b);
-  Value coerce(const Object &object, Type type) {
-    return broadcast(convert(object, getElementTypeOrSelf(type)), attn::getShape(type));
-  }
+  Value coerce(const Object &object, Type type);
 
   Object unary(StringRef symbol, const Object &operand);
   /// Also the comparisons, "min" and "max".

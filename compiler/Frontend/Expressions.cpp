@@ -44,9 +44,23 @@ Object Interpreter::lookUp(StringRef name) const {
 }
 
 Object Interpreter::evaluate(const Expr &expr) {
-  llvm::SaveAndRestore nesting(depth, depth + 1);
+  // A name or a literal makes no op, so only an error needs its location.
+  if (expr.operands.empty()) {
+    try {
+      return evaluateWithinLimits(expr);
+    } catch (const SourceError &error) {
+      fail(locate(expr.loc), error.message);
+    }
+  }
   Location outer = emit.getLoc();
   emit.setLoc(locate(expr.loc));
+  Object result = evaluateWithinLimits(expr);
+  emit.setLoc(outer);
+  return result;
+}
+
+Object Interpreter::evaluateWithinLimits(const Expr &expr) {
+  llvm::SaveAndRestore nesting(depth, depth + 1);
   if (depth > kMaxExpressionDepth)
     emit.fail("calls are nested too deeply; recursion must end on a condition that is known at compile time");
   emit.spend(1);
@@ -60,13 +74,13 @@ Object Interpreter::evaluate(const Expr &expr) {
   // These copy what they are made of.
   if (constexpr int64_t kItemsPerStep = 32; expr.kind == Expr::Binary || result.is<Kernel>())
     emit.spend(result.countItems() / kItemsPerStep);
-  emit.setLoc(outer);
   return result;
 }
 
 Object Interpreter::evaluateHere(const Expr &expr) {
   auto evaluateAll = [&] {
     Tuple items;
+    items.reserve(expr.operands.size());
     for (const Expr &operand : expr.operands)
       items.push_back(evaluate(operand));
     return items;

@@ -71,6 +71,7 @@ private:
   using LoopBuilder = function_ref<Operation *(ValueRange, Body)>;
 
   // Expressions.cpp
+  Object evaluateWithinLimits(const Expr &expr);
   Object evaluateHere(const Expr &expr);
   Object lookUp(StringRef name) const;
   Object evaluateLogical(const Expr &expr);

@@ -28,7 +28,7 @@ constexpr int64_t kMaxUnroll = 4096;
 constexpr int64_t kMaxItems = 1 << 16;
 /// For one kernel, or for the top level of one file.
 constexpr int64_t kMaxSteps = 300'000;
-constexpr int64_t kMaxOps = 500'000;
+constexpr int64_t kMaxOps = 300'000;
 
 constexpr int64_t kMaxTileElements = int64_t{1} << 22;
 constexpr size_t kMaxTileRank = 6;

@@ -38,10 +38,7 @@ private:
       expected("'" + text + "'");
   }
   [[noreturn]] void expected(const Twine &what) const;
-  Location locate(Position begin, Position end) const {
-    return FileLineColRange::get(file, begin.line, begin.column, end.line, end.column);
-  }
-  Location since(size_t first) const { return locate(tokens[first].begin, tokens[std::max(next, first + 1) - 1].end); }
+  Span since(size_t first) const { return {file, tokens[first].begin, tokens[std::max(next, first + 1) - 1].end}; }
   Expr make(Expr::Kind kind, size_t first, StringRef text, auto... operands) const {
     Expr expr{kind, since(first), text.str()};
     (expr.operands.push_back(std::move(operands)), ...);

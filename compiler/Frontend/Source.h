@@ -24,6 +24,23 @@ struct Position {
   unsigned column = 1;
 };
 
+/// A range of a file. Making its location takes longer than parsing it, and most ranges never need one.
+class Span {
+public:
+  Span(StringAttr file, Position begin, Position end) : file(file), begin(begin), end(end) {}
+
+  operator Location() const {
+    if (!location)
+      location = FileLineColRange::get(file, begin.line, begin.column, end.line, end.column);
+    return location;
+  }
+
+private:
+  StringAttr file;
+  Position begin, end;
+  mutable LocationAttr location;
+};
+
 /// The texts that locations refer to, by file name.
 class Sources {
 public:
