@@ -43,7 +43,7 @@ TileMap::TileMap(std::string_view trace, const std::vector<int64_t> &at) {
   }
   classes.resize(rows * columns);
   for (const nlohmann::json &visit : visits)
-    if (int64_t row = visit.at("start")[0].get<int64_t>() / height; row < rows)
+    if (int64_t row = divideCeilSigned(visit.at("start")[0].get<int64_t>(), height); row < rows)
       classes.at(row * columns + visit.at("start")[1].get<int64_t>() / width) = visit.at("full") == 1 ? Full : Partial;
 }
 

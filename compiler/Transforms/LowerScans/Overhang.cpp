@@ -39,7 +39,10 @@ private:
     // A view adds one offset to both ends.
     Value offset;
     using matchers::m_Any, matchers::m_Val;
+    auto shortened = tile.getLimit().getDefiningOp<arith::MinSIOp>();
     return tile == fixed ||
+           (tile.getStart() == fixed.getStart() && shortened &&
+            llvm::is_contained(shortened->getOperands(), fixed.getLimit())) ||
            (matchPattern(tile.getStart(), m_Op<arith::AddIOp>(m_Any(&offset), m_Val(fixed.getStart()))) &&
             matchPattern(tile.getLimit(), m_Op<arith::AddIOp>(m_Val(offset), m_Val(fixed.getLimit()))));
   }
