@@ -32,7 +32,7 @@ public:
     };
     if (fields[Shallow] == 0 && fields[Stages] > 1 && !findSentSums(grid).empty())
       grow(Sender, 1);
-    if (holds<attn::DotOp>(grid) ? !fields[Resident] : !grow(Outer, kMaxStages))
+    if (holds<attn::DotOp>(grid) || !grow(Outer, kMaxStages))
       grow(Outer, 2);
     grow(Staging, 2);
     while (fields[Shallow] == 0 && fields[Stages] < kMaxStages && grow(Stages, fields[Stages] + 1)) {
