@@ -82,7 +82,7 @@ public:
     record.untunedMicroseconds = std::round(outcome.untunedSeconds * 1e7) / 10;
     std::error_code error =
         path.empty() ? std::make_error_code(std::errc::no_such_file_or_directory) : writeRecord(path, record);
-    report(llvm::formatv("{0} takes {1:F1} us, and the planner's choice {2:F1} us", record.setting.str(),
+    report(llvm::formatv("the winner, {0}, takes {1:F1} us; untuned, a launch takes {2:F1} us", record.setting.str(),
                          record.microseconds, record.untunedMicroseconds));
     report(error ? "cannot keep that in '" + path + "': " + error.message() : "that is kept in " + path);
     return {outcome.build.ptx, outcome.build.explanation, record.print()};

@@ -5,6 +5,8 @@
 
 #include "Module.h"
 
+#include <algorithm>
+
 namespace attnc::runtime {
 
 /// All of a launch but its addresses. It does not change once it is made.
@@ -13,6 +15,8 @@ public:
   Launch(const Module &module, std::span<const AttncArgument> arguments);
 
   size_t getWorkspaceSize() const { return layout.bytes; }
+
+  bool hasWork(size_t entry) const { return std::ranges::count(stages, entry, &Stage::entry) > 0; }
 
   /// `addresses` are those of the first elements of the tensors, in the order of the arguments. Null keeps them all.
   void enqueue(void *const *addresses, std::span<char> workspace, CUstream stream) const;

@@ -5,6 +5,7 @@
 #include "lib/tuner/Parallel.h"
 
 #include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/Endian.h"
 
 #include <bit>
@@ -18,6 +19,8 @@ using runtime::ElementType;
 namespace {
 /// For f32, whose dots and functions differ between two ways of computing them by more than their last bit.
 constexpr double kLeastTolerance = 1e-4;
+/// Eight units in the last place of an f32.
+constexpr double kRoundingTolerance = 1e-6;
 
 const llvm::fltSemantics &getSemantics(ElementType type) {
   if (type.bits == 32)
@@ -81,18 +84,32 @@ double tuner::findLargestFinite(ElementType type, std::string_view bytes) {
   return largest;
 }
 
-tuner::Comparison tuner::compare(ElementType type, std::string_view actual, std::string_view expected, double epsilon) {
+std::vector<double> tuner::findTolerances(llvm::ArrayRef<Elements> results, double epsilon) {
+  auto magnitudes = llvm::map_to_vector(results, [](Elements result) {
+    return result.type.isFloat() ? findLargestFinite(result.type, result.bytes) : 0;
+  });
+  auto isSingle = [](Elements result) { return result.type.isFloat() && result.type.bits == 32; };
+  std::vector<double> tolerances;
+  for (auto [result, magnitude] : llvm::zip(results, magnitudes)) {
+    double tolerance = std::max({kLeastTolerance, epsilon / 4, 2 * getEpsilon(result.type)}) * magnitude;
+    for (auto [other, otherMagnitude] : llvm::zip(results, magnitudes))
+      if (isSingle(result) && isSingle(other) && other.bytes.size() == result.bytes.size())
+        tolerance = std::max(tolerance, kRoundingTolerance * otherMagnitude);
+    tolerances.push_back(tolerance);
+  }
+  return tolerances;
+}
+
+tuner::Comparison tuner::compare(ElementType type, std::string_view actual, std::string_view expected,
+                                 double tolerance) {
   Comparison found;
-  if (type.isFloat())
-    found.tolerance =
-        std::max({kLeastTolerance, epsilon / 4, 2 * getEpsilon(type)}) * findLargestFinite(type, expected);
   if (actual == expected)
     return found;
   auto visit = [&](size_t index, Comparison &own) {
     double got = readElement(type, actual, index);
     double wanted = readElement(type, expected, index);
     double error = got == wanted || (std::isnan(got) && std::isnan(wanted)) ? 0 : std::abs(got - wanted);
-    if (std::isnan(error) || error > found.tolerance)
+    if (std::isnan(error) || error > tolerance)
       own.firstWrong = own.firstWrong.value_or(index);
     else
       own.largestDifference = std::max(own.largestDifference, error);

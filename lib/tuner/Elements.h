@@ -5,6 +5,8 @@
 
 #include "lib/runtime/Signature.h"
 
+#include "llvm/ADT/ArrayRef.h"
+
 namespace attnc::tuner {
 
 double readElement(runtime::ElementType type, std::string_view bytes, size_t index);
@@ -15,15 +17,23 @@ double getEpsilon(runtime::ElementType type);
 
 double findLargestFinite(runtime::ElementType type, std::string_view bytes);
 
+struct Elements {
+  runtime::ElementType type;
+  std::string_view bytes;
+};
+
+/// How far an element of each of a call's results may be off. For a float that is two units in the last place of the
+/// largest value. One that is finer than the call's coarsest type, whose `epsilon` is given, may have been computed
+/// from values of that type, and so gets an eighth of that type's allowance. An f32 result may hold what rounding
+/// another one of its size has lost, and so gets at least a few units in that one's last place.
+std::vector<double> findTolerances(llvm::ArrayRef<Elements> results, double epsilon);
+
 struct Comparison {
-  double tolerance = 0, largestDifference = 0;
+  double largestDifference = 0;
   std::optional<size_t> firstWrong;
 };
 
-/// A float may be off by two units in the last place of the largest expected value. One that is finer than the call's
-/// coarsest type, whose `epsilon` is given, may have been computed from values of that type, and so gets an eighth of
-/// that type's allowance.
-Comparison compare(runtime::ElementType type, std::string_view actual, std::string_view expected, double epsilon);
+Comparison compare(runtime::ElementType type, std::string_view actual, std::string_view expected, double tolerance);
 
 } // namespace attnc::tuner
 

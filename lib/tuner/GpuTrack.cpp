@@ -55,6 +55,12 @@ GpuTrack::GpuTrack(const runtime::Signature &signature, std::span<const AttncArg
   }
 }
 
+std::string GpuTrack::Result::download() const {
+  std::string data(bytes, '\0');
+  ATTNC_CUDA(cuMemcpyDtoH, data.data(), std::bit_cast<CUdeviceptr>(copy), bytes);
+  return data;
+}
+
 const runtime::Module &GpuTrack::load(const std::string &ptx) {
   std::unique_lock lock(mutex);
   const runtime::Module &module = modules.try_emplace(ptx, ptx, "").first->second;
@@ -87,17 +93,22 @@ std::string GpuTrack::check(const std::string &ptx) {
   if (runtime::guarded([&] { launch(prepare(ptx)); }) != ATTNC_OK)
     return runtime::lastError();
   ATTNC_CUDA(cuStreamSynchronize, stream);
-  bool compares = std::exchange(hasExpected, true);
-  for (Result &result : results) {
-    std::string actual(result.bytes, '\0');
-    ATTNC_CUDA(cuMemcpyDtoH, actual.data(), address(result.copy), result.bytes);
-    if (!compares)
-      result.expected = std::move(actual);
-    else if (compare(result.parameter->type, actual, result.expected, epsilon).firstWrong)
-      return "its '" + result.parameter->name + "' differs from the untuned kernel's";
+  if (!tolerances) {
+    std::vector<Elements> expected;
+    for (Result &result : results) {
+      result.expected = result.download();
+      expected.push_back({result.parameter->type, result.expected});
+    }
+    tolerances = findTolerances(expected, epsilon);
+    return "";
   }
+  for (auto [result, tolerance] : llvm::zip(results, *tolerances))
+    if (compare(result.parameter->type, result.download(), result.expected, tolerance).firstWrong)
+      return "its '" + result.parameter->name + "' differs from the untuned kernel's";
   return "";
 }
+
+bool GpuTrack::hasWork(const std::string &ptx, size_t grid) { return prepare(ptx).hasWork(grid); }
 
 std::vector<double> GpuTrack::time(llvm::ArrayRef<const std::string *> artifacts, bool thorough) {
   std::vector<runtime::Launch> launches;

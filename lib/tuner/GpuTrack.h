@@ -24,6 +24,7 @@ public:
   const runtime::Module &load(const std::string &ptx);
 
   std::string check(const std::string &ptx) override;
+  bool hasWork(const std::string &ptx, size_t grid) override;
   std::vector<double> time(llvm::ArrayRef<const std::string *> artifacts, bool thorough) override;
 
 private:
@@ -36,6 +37,8 @@ private:
     DeviceMemory memory;
     char *copy;
     std::string expected;
+
+    std::string download() const;
   };
 
   /// Makes room for its workspace too.
@@ -51,7 +54,8 @@ private:
   std::deque<Result> results;
   /// Of the coarsest float among the tensors.
   double epsilon = 0;
-  bool hasExpected = false;
+  /// For each result, from the first check.
+  std::optional<std::vector<double>> tolerances;
   std::optional<DeviceMemory> workspace;
   std::mutex mutex;
   std::map<std::string, runtime::Module> modules;

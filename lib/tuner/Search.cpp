@@ -36,8 +36,11 @@ std::vector<Setting> listTiles(const Build &untuned) {
 
 /// The other values that are worth a try for a field.
 std::vector<int> listAlternatives(llvm::StringRef field, int value, bool byWarp) {
-  if (field == "stages" || field == "warpgroups")
-    return {value - 1, value + 1};
+  if (field == "stages" || field == "warpgroups") {
+    std::vector<int> neighbours{value - 1, value + 1};
+    std::erase_if(neighbours, [&](int other) { return other < 1 || (field == "warpgroups" && other > 3); });
+    return neighbours;
+  }
   if (field == "section")
     return {1, 4, 32};
   if (field == "resident" || field == "guess")
@@ -105,10 +108,13 @@ private:
 
   void varySchedule(const Runner &base) {
     std::vector<Setting> settings;
-    for (const auto &[grid, fields] : base.build.schedules)
+    for (const auto &[grid, fields] : base.build.schedules) {
+      if (!track.hasWork(base.build.ptx, grid))
+        continue;
       for (const auto &[field, value] : fields)
         for (int other : listAlternatives(field, value, fields.at("warp_mma") != 0))
           settings.emplace_back(base.build.tiles).pins[llvm::formatv("{0}.{1}", grid, field)] = other;
+    }
     std::vector<Runner *> varied = race("schedule", settings);
     llvm::sort(varied, isFaster);
 

@@ -39,6 +39,9 @@ public:
   /// Runs an artifact once. Gives the reason if it cannot run, or if its results differ from the first artifact's.
   virtual std::string check(const std::string &ptx) = 0;
 
+  /// Whether a grid of an artifact that has passed the check has any point.
+  virtual bool hasWork(const std::string &ptx, size_t grid) = 0;
+
   /// The seconds of a launch of each artifact, from rounds in which they take turns. All have passed the check.
   virtual std::vector<double> time(llvm::ArrayRef<const std::string *> artifacts, bool thorough) = 0;
 };

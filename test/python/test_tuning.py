@@ -78,6 +78,7 @@ def test_no_search_under_capture(gpu, records):
         kernel(a=a, b=a, total=total.mul_(2))
 
 
-def test_both_passes_of_attention(gpu, records):
+def test_both_passes_of_attention(gpu, records, capfd):
     check(*dense_inputs(gpu, 500, 500), causal=True, call=partial(attend, causal=True, tune=True))
+    assert "differs" not in capfd.readouterr().err
     assert len(records()) == 2

@@ -22,6 +22,7 @@ namespace {
 struct PricedKernel : Track {
   std::map<std::string, double> factors;
   std::string wrong = "nothing";
+  bool idle = false;
   std::vector<std::string> timed, lines;
 
   static Build build(const Setting &setting) {
@@ -42,6 +43,8 @@ struct PricedKernel : Track {
   }
 
   std::string check(const std::string &ptx) override { return llvm::StringRef(ptx).contains(wrong) ? "differs" : ""; }
+
+  bool hasWork(const std::string &, size_t grid) override { return grid == 1 && !idle; }
 
   std::vector<double> time(llvm::ArrayRef<const std::string *> artifacts, bool) override {
     std::vector<double> seconds;
@@ -90,6 +93,13 @@ TEST(Search, NeverTimesWhatIsWrongOrDoesNotFit) {
   EXPECT_THAT(kernel.lines, Contains(HasSubstr("1.stages=1: differs")));
 }
 
+TEST(Search, LeavesAGridWithNoWorkAlone) {
+  PricedKernel kernel;
+  kernel.idle = true;
+  kernel.tune();
+  EXPECT_THAT(kernel.timed, testing::Each(HasSubstr("pingpong=0 resident=1 stages=2")));
+}
+
 TEST(Search, FailsIfTheUntunedKernelDoes) {
   PricedKernel kernel;
   kernel.wrong = "BN=128";
@@ -127,12 +137,25 @@ TEST(Elements, ComparisonFindsTheFirstWrongOne) {
   std::string expected(2 * kCount, '\0');
   writeElement(bf16, expected, 5, 4.0);
   writeElement(bf16, expected, 6, NAN);
+  double tolerance = findTolerances({{bf16, expected}}, 0).front();
   std::string actual = expected;
   writeElement(bf16, actual, 7, 0.0625);
-  EXPECT_EQ(compare(bf16, actual, expected, 0).firstWrong, std::nullopt);
+  EXPECT_EQ(compare(bf16, actual, expected, tolerance).firstWrong, std::nullopt);
   writeElement(bf16, actual, kCount - 1, 0.07);
-  EXPECT_EQ(compare(bf16, actual, expected, 0).firstWrong, kCount - 1);
+  EXPECT_EQ(compare(bf16, actual, expected, tolerance).firstWrong, kCount - 1);
   writeElement(bf16, actual, kCount / 2, NAN);
-  EXPECT_EQ(compare(bf16, actual, expected, 0).firstWrong, kCount / 2);
+  EXPECT_EQ(compare(bf16, actual, expected, tolerance).firstWrong, kCount / 2);
+}
+
+TEST(Elements, WhatRoundingLosesIsHeldToTheRoundedResult) {
+  runtime::ElementType f32{"f32", kDLFloat, 32};
+  auto make = [&](size_t count, double value) {
+    std::string bytes(4 * count, '\0');
+    writeElement(f32, bytes, 0, value);
+    return bytes;
+  };
+  std::string rounded = make(2, 8), lost = make(2, 0x1p-22), unrelated = make(3, 0x1p-22);
+  EXPECT_THAT(findTolerances({{f32, rounded}, {f32, lost}, {f32, unrelated}}, 0),
+              testing::ElementsAre(8e-4, 8e-6, 1e-4 * 0x1p-22));
 }
 } // namespace

@@ -19,9 +19,14 @@ void cli::verify(AttncKernel *kernel, const Call &call, Call &reference) {
   double epsilon = 0;
   for (const auto &[name, tensor] : call.tensors)
     epsilon = std::max(epsilon, tuner::getEpsilon(tensor.type));
-  for (const auto &[name, expected] : reference.getResults()) {
+  Tensors results = reference.getResults();
+  std::vector<tuner::Elements> elements;
+  for (const auto &[name, tensor] : results)
+    elements.push_back({tensor.type, tensor.bytes});
+  for (auto [result, tolerance] : llvm::zip(results, tuner::findTolerances(elements, epsilon))) {
+    const auto &[name, expected] = result;
     const Tensor &actual = call.tensors.at(name);
-    auto [tolerance, largest, wrong] = tuner::compare(expected.type, actual.bytes, expected.bytes, epsilon);
+    auto [largest, wrong] = tuner::compare(expected.type, actual.bytes, expected.bytes, tolerance);
     if (wrong)
       runtime::fail(ATTNC_ERROR_SOURCE, "verification failed: element ", *wrong, " of '", name, "' is ",
                     actual.get(*wrong), ", but the evaluator gives ", expected.get(*wrong),
