@@ -5,7 +5,6 @@
 #include "lib/tuner/Parallel.h"
 
 #include "llvm/ADT/APFloat.h"
-#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/Endian.h"
 
 #include <bit>
@@ -48,6 +47,12 @@ template <typename Summary> std::vector<Summary> mapParts(size_t elements, const
   });
   return summaries;
 }
+
+bool isRestOf(tuner::Elements rest, tuner::Elements rounded) {
+  auto isSingle = [](ElementType type) { return type.isFloat() && type.bits == 32; };
+  return rest.name == rounded.name.str() + "_rest" && isSingle(rest.type) && isSingle(rounded.type) &&
+         rest.bytes.size() == rounded.bytes.size();
+}
 } // namespace
 
 double tuner::readElement(ElementType type, std::string_view bytes, size_t index) {
@@ -85,16 +90,15 @@ double tuner::findLargestFinite(ElementType type, std::string_view bytes) {
 }
 
 std::vector<double> tuner::findTolerances(llvm::ArrayRef<Elements> results, double epsilon) {
-  auto magnitudes = llvm::map_to_vector(results, [](Elements result) {
+  auto measure = [](Elements result) {
     return result.type.isFloat() ? findLargestFinite(result.type, result.bytes) : 0;
-  });
-  auto isSingle = [](Elements result) { return result.type.isFloat() && result.type.bits == 32; };
+  };
   std::vector<double> tolerances;
-  for (auto [result, magnitude] : llvm::zip(results, magnitudes)) {
-    double tolerance = std::max({kLeastTolerance, epsilon / 4, 2 * getEpsilon(result.type)}) * magnitude;
-    for (auto [other, otherMagnitude] : llvm::zip(results, magnitudes))
-      if (isSingle(result) && isSingle(other) && other.bytes.size() == result.bytes.size())
-        tolerance = std::max(tolerance, kRoundingTolerance * otherMagnitude);
+  for (Elements result : results) {
+    double tolerance = std::max({kLeastTolerance, epsilon / 4, 2 * getEpsilon(result.type)}) * measure(result);
+    for (Elements rounded : results)
+      if (isRestOf(result, rounded))
+        tolerance = std::max(tolerance, kRoundingTolerance * measure(rounded));
     tolerances.push_back(tolerance);
   }
   return tolerances;

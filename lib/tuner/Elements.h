@@ -6,6 +6,7 @@
 #include "lib/runtime/Signature.h"
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
 
 namespace attnc::tuner {
 
@@ -18,14 +19,15 @@ double getEpsilon(runtime::ElementType type);
 double findLargestFinite(runtime::ElementType type, std::string_view bytes);
 
 struct Elements {
+  llvm::StringRef name;
   runtime::ElementType type;
   std::string_view bytes;
 };
 
 /// How far an element of each of a call's results may be off. For a float that is two units in the last place of the
 /// largest value. One that is finer than the call's coarsest type, whose `epsilon` is given, may have been computed
-/// from values of that type, and so gets an eighth of that type's allowance. An f32 result may hold what rounding
-/// another one of its size has lost, and so gets at least a few units in that one's last place.
+/// from values of that type, and so gets an eighth of that type's allowance. An f32 result `x_rest` holds what
+/// rounding the result `x` of its size has lost, and so gets at least a few units in that one's last place.
 std::vector<double> findTolerances(llvm::ArrayRef<Elements> results, double epsilon);
 
 struct Comparison {

@@ -22,6 +22,8 @@ struct Rounds {
 };
 constexpr Rounds kQuick{3, 0.01}, kThorough{7, 0.03};
 constexpr double kMostLaunches = 200;
+
+CUdeviceptr address(const char *pointer) { return std::bit_cast<CUdeviceptr>(pointer); }
 } // namespace
 
 GpuTrack::GpuTrack(const runtime::Signature &signature, std::span<const AttncArgument> given,
@@ -57,7 +59,7 @@ GpuTrack::GpuTrack(const runtime::Signature &signature, std::span<const AttncArg
 
 std::string GpuTrack::Result::download() const {
   std::string data(bytes, '\0');
-  ATTNC_CUDA(cuMemcpyDtoH, data.data(), std::bit_cast<CUdeviceptr>(copy), bytes);
+  ATTNC_CUDA(cuMemcpyDtoH, data.data(), address(copy), bytes);
   return data;
 }
 
@@ -83,7 +85,6 @@ void GpuTrack::launch(const runtime::Launch &prepared) {
 }
 
 std::string GpuTrack::check(const std::string &ptx) {
-  auto address = [](const char *pointer) { return std::bit_cast<CUdeviceptr>(pointer); };
   for (Result &result : results) {
     if (result.original)
       ATTNC_CUDA(cuMemcpyDtoDAsync, address(result.copy), address(result.original), result.bytes, stream);
@@ -97,7 +98,7 @@ std::string GpuTrack::check(const std::string &ptx) {
     std::vector<Elements> expected;
     for (Result &result : results) {
       result.expected = result.download();
-      expected.push_back({result.parameter->type, result.expected});
+      expected.push_back({result.parameter->name, result.parameter->type, result.expected});
     }
     tolerances = findTolerances(expected, epsilon);
     return "";

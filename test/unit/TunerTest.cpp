@@ -137,7 +137,7 @@ TEST(Elements, ComparisonFindsTheFirstWrongOne) {
   std::string expected(2 * kCount, '\0');
   writeElement(bf16, expected, 5, 4.0);
   writeElement(bf16, expected, 6, NAN);
-  double tolerance = findTolerances({{bf16, expected}}, 0).front();
+  double tolerance = findTolerances({{"out", bf16, expected}}, 0).front();
   std::string actual = expected;
   writeElement(bf16, actual, 7, 0.0625);
   EXPECT_EQ(compare(bf16, actual, expected, tolerance).firstWrong, std::nullopt);
@@ -155,7 +155,9 @@ TEST(Elements, WhatRoundingLosesIsHeldToTheRoundedResult) {
     return bytes;
   };
   std::string rounded = make(2, 8), lost = make(2, 0x1p-22), unrelated = make(3, 0x1p-22);
-  EXPECT_THAT(findTolerances({{f32, rounded}, {f32, lost}, {f32, unrelated}}, 0),
+  EXPECT_THAT(findTolerances({{"x", f32, rounded}, {"x_rest", f32, lost}, {"y", f32, unrelated}}, 0),
               testing::ElementsAre(8e-4, 8e-6, 1e-4 * 0x1p-22));
+  EXPECT_EQ(findTolerances({{"x", f32, rounded}, {"y", f32, lost}}, 0).back(), 1e-4 * 0x1p-22);
+  EXPECT_EQ(findTolerances({{"x", f32, rounded}, {"x_rest", f32, unrelated}}, 0).back(), 1e-4 * 0x1p-22);
 }
 } // namespace

@@ -22,7 +22,7 @@ void cli::verify(AttncKernel *kernel, const Call &call, Call &reference) {
   Tensors results = reference.getResults();
   std::vector<tuner::Elements> elements;
   for (const auto &[name, tensor] : results)
-    elements.push_back({tensor.type, tensor.bytes});
+    elements.push_back({name, tensor.type, tensor.bytes});
   for (auto [result, tolerance] : llvm::zip(results, tuner::findTolerances(elements, epsilon))) {
     const auto &[name, expected] = result;
     const Tensor &actual = call.tensors.at(name);
