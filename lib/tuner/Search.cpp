@@ -42,7 +42,7 @@ std::vector<int> listAlternatives(llvm::StringRef field, int value, bool byWarp)
     return neighbours;
   }
   if (field == "section")
-    return {1, 4, 32};
+    return {1, 8, 32};
   if (field == "resident" || field == "guess")
     return {1 - value};
   if (byWarp)

@@ -11,6 +11,9 @@ using namespace attnc;
 
 namespace {
 constexpr int64_t kSquareSide = 16;
+/// Short points wait for memory, and long ones for arithmetic. In a larger section, all blocks would be at short ones
+/// together: causal attention over 1,024 tokens measured 10% slower.
+constexpr int64_t kUnevenSection = 4;
 /// With two points for each multiprocessor, a section's short ones can make up for its long ones. In a smaller last
 /// section, the longest would end well after all the others.
 constexpr int64_t kLastSectionPoints = 256;
@@ -111,7 +114,7 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads, int pinnedSe
                     .wasInterrupted();
     Attribute fitting = makeHostExpression(
         "max", makeHostExpression("//", number(one, getTarget(grid).cacheBytes / (adds ? 4 : 2)), elements), one);
-    section = makeHostExpression("min", others, fitting);
+    section = makeHostExpression("min", others, makeHostExpression("min", fitting, number(one, kUnevenSection)));
     least = divideUp(number(one, kLastSectionPoints), makeHostExpression("max", extents[inner], one));
   } else if (dependence[0] && dependence[1]) {
     section = makeHostExpression("min", others, number(one, kSquareSide));

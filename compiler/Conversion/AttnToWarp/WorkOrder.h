@@ -5,7 +5,7 @@
 //
 // - Even work: sections of 1, so blocks that run together share one head's keys.
 // - Uneven work: the inner axis is the one that the loops' lengths depend on, and
-//   starts from its long end. A section is as many heads as L2 holds.
+//   starts from its long end. A section is a few heads, and no more than L2 holds.
 // - Operands that differ in the axis they depend on, as in a matrix product:
 //   sections of 16, so blocks that run together cover a square.
 //
