@@ -92,7 +92,8 @@ void markAgreed(attn::GridOp grid) {
 class StageBuilder {
 public:
   StageBuilder(attn::GridOp grid, attn::ScheduleAttr schedule)
-      : grid(grid), schedule(schedule), loads(findStagedLoads(grid, schedule.getStream(), schedule.getWarpMma())),
+      : grid(grid), schedule(schedule),
+        loads(findStagedLoads(grid, schedule.getStream(), schedule.getWarpMma(), schedule.getPreload())),
         order(grid, loads, schedule.getSection()), builder(grid.getLoc(), grid),
         words(grid.getExtents().size(), builder.getI32Type()) {}
 

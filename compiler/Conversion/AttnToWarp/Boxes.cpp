@@ -137,6 +137,12 @@ template <typename Op> bool isKnownEarly(Op access, const DenseSet<StringAttr> &
   });
 }
 
+bool precedesLoops(attn::LoadOp load, attn::GridOp grid) {
+  Operation *statement = grid.getBody()->findAncestorOpInBlock(*load);
+  return llvm::none_of(llvm::make_range(grid.getBody()->begin(), statement->getIterator()),
+                       [](Operation &op) { return holds<scf::ForOp>(&op); });
+}
+
 /// Whether a subscript's indices in one iteration of `loop` differ from those in every other.
 bool advancesWith(Value subscript, scf::ForOp loop) {
   auto tile = subscript.getDefiningOp<attn::TileOp>();
@@ -198,7 +204,7 @@ int64_t attnc::chooseSwizzle(ArrayRef<int64_t> shape, Type element) {
   return std::gcd<int64_t>(128, padMatrix(shape, element)[1] * warp::getElementBytes(element));
 }
 
-SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream, bool byWarp) {
+SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream, bool byWarp, bool preload) {
   DenseSet<StringAttr> written = findWrittenArrays(grid);
   SmallVector<StagedLoad> staged;
   bool hasDots = holds<attn::DotOp>(grid);
@@ -206,11 +212,11 @@ SmallVector<StagedLoad> attnc::findStagedLoads(attn::GridOp grid, bool stream, b
     bool large = load.getType().getRank() == 2 &&
                  (load.getType().getNumElements() >= kMinStreamedElements || (byWarp && becomesFactor(load)));
     // In a grid with no dots, the next point's loads are all that can hide this one's.
-    bool repeated = stream && (load->getParentOfType<scf::ForOp>() || !hasDots);
+    bool repeated = load->getParentOfType<scf::ForOp>() || !hasDots;
     if (std::optional<Box> vector = matchVector(load);
-        vector && repeated && !readsAny(load, written) && isKnownEarly(load, written, byWarp))
+        vector && stream && repeated && !readsAny(load, written) && isKnownEarly(load, written, byWarp))
       staged.push_back({load, *vector});
-    if (!feedsDot(load) && !(repeated && large))
+    if (!feedsDot(load) && !(large && (repeated ? stream : preload && precedesLoops(load, grid))))
       return;
     std::variant<Box, StringRef> match = matchMatrix(load, byWarp);
     if (load.getType().getDimSize(0) > kMaxBoxRows)

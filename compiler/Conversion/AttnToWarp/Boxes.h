@@ -44,8 +44,8 @@ bool becomesFactor(Value value);
 
 /// The loads that feed dots, and with `stream` the other large ones and the vectors of scratch that are read again and
 /// again, as far as their boxes can be worked out ahead: by the warps that compute under `byWarp`, or else by a
-/// producer.
-SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid, bool stream, bool byWarp);
+/// producer. `preload` adds the large ones that are read before the loops.
+SmallVector<StagedLoad> findStagedLoads(attn::GridOp grid, bool stream, bool byWarp, bool preload = false);
 
 /// The results of dots that a loop adds to boxes, as far as a warp with no tiles can work those boxes out.
 SmallVector<SentSum> findSentSums(attn::GridOp grid);

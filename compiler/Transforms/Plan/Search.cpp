@@ -56,7 +56,7 @@ FailureOr<Trial> Search::measure() const {
       [&] { return emitError(grid->getLoc(), "in the schedule, "); }, grid->getContext(), get(Warpgroups), get(Stages),
       get(Outer), get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) && !get(WarpMma), get(Shallow),
       get(Stream) != 0, get(Lean) && !get(WarpMma), get(WarpMma) != 0, get(Warps), get(Guess) != 0, get(Section),
-      get(Sender) && !get(WarpMma))};
+      get(Sender) && !get(WarpMma), get(Preload) && !get(WarpMma))};
   if (!trial.schedule)
     return failure();
   Silence quiet(grid->getContext(), /*errors=*/false);
@@ -67,6 +67,7 @@ FailureOr<Trial> Search::measure() const {
   trial.guesses = guessMaxima(*stage) > 0;
   trial.overlaps = overlapDots(*stage) > 0;
   trial.takesTurns = holds<TakeBatonOp>(*stage);
+  stage->walk([&](SyncOp sync) { trial.meets |= !sync->getParentOfType<scf::ForOp>(); });
   prefetch(*stage);
   stage->walk([&](SlotOp slot) {
     trial.starves |= slot->getParentOfType<scf::ForOp>() && slot.getRing().getType().getStages() == 1 &&

@@ -32,6 +32,7 @@ enum Field : uint8_t {
   Guess,
   Section,
   Sender,
+  Preload,
   NumFields
 };
 using Fields = std::array<int, NumFields>;
@@ -59,6 +60,8 @@ struct Trial {
   bool holdsAccumulator = false;
   bool spills = false;
   bool overlaps = false, guesses = false, takesTurns = false;
+  /// The warpgroups wait for each other outside the loops.
+  bool meets = false;
   /// A loop reads a ring of one buffer, so it waits for each load.
   bool starves = false;
 };

@@ -1,5 +1,6 @@
 //===- Wgmma.cpp - Planning for a producer and its consumers --------------===//
 
+#include "compiler/Conversion/AttnToWarp/Boxes.h"
 #include "compiler/Conversion/AttnToWarp/WorkOrder.h"
 #include "compiler/Transforms/Plan/Search.h"
 
@@ -9,6 +10,7 @@ using warp::kMmaRows;
 
 namespace {
 constexpr int kMaxStages = 4;
+constexpr int64_t kShallowDepth = 64;
 
 class Planner : Search {
 public:
@@ -32,6 +34,8 @@ public:
     };
     if (fields[Shallow] == 0 && fields[Stages] > 1 && !findSentSums(grid).empty())
       grow(Sender, 1);
+    if (fields[Stream] && canPreload())
+      grow(Preload, 1);
     if (holds<attn::DotOp>(grid) || !grow(Outer, kMaxStages))
       grow(Outer, 2);
     grow(Staging, 2);
@@ -50,6 +54,22 @@ private:
     if (thirds)
       return 3;
     return rows > kMmaRows ? 2 : 1;
+  }
+
+  bool canPreload() {
+    Silence quiet(grid->getContext(), /*errors=*/false);
+    auto count = [&](bool preload) { return findStagedLoads(grid, /*stream=*/true, /*byWarp=*/false, preload).size(); };
+    return count(true) > count(false);
+  }
+
+  /// Reading a shallow operand into registers delays each point by more than its dots gain: 3% at a depth of 64.
+  bool hasOnlyShallowResidents() {
+    std::array<bool, 2> found{};
+    grid.walk([&](attn::DotOp dot) {
+      if (auto loop = dot->getParentOfType<scf::ForOp>(); loop && loop.isDefinedOutsideOfLoop(dot.getLhs()))
+        found[dot.getLhs().getDefiningOp<attn::LoadOp>() && attn::getShape(dot.getLhs())[1] <= kShallowDepth] = true;
+    });
+    return found[1] && !found[0];
   }
 
   /// Gives up buffers, until the rings fit.
@@ -75,6 +95,8 @@ private:
     FailureOr<Trial> trial;
     for (auto [overlap, resident, lean] :
          {std::array{1, 1, 0}, {1, 0, 0}, {1, 0, 1}, {0, 1, 0}, {0, 0, 0}, {0, 0, 1}}) {
+      if (resident && hasOnlyShallowResidents())
+        continue;
       fields[Lean] = lean;
       fields[Overlap] = overlap;
       fields[Resident] = resident;
@@ -88,8 +110,10 @@ private:
     if (failed(trial))
       return trial;
     fields[Guess] = trial->guesses;
-    // Two warpgroups whose arithmetic runs under their own dots fall into turns by themselves.
-    fields[Pingpong] = trial->takesTurns && (fields[Warpgroups] > 2 || trial->guesses || !trial->overlaps);
+    // Two warpgroups whose arithmetic runs under their own dots fall into turns by themselves, unless a barrier puts
+    // them back in step at each point.
+    fields[Pingpong] =
+        trial->takesTurns && (fields[Warpgroups] > 2 || trial->guesses || !trial->overlaps || trial->meets);
     return measure();
   }
 
