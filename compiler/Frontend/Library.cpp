@@ -32,14 +32,23 @@ constexpr char kPlanes[] = {
 constexpr char kRequests[] = {
 #embed "lib/kernels/library/requests.attn" suffix(, 0)
 };
+constexpr char kScores[] = {
+#embed "lib/kernels/library/scores.attn" suffix(, 0)
+};
 constexpr char kServing[] = {
 #embed "lib/kernels/library/serving.attn" suffix(, 0)
+};
+constexpr char kSlots[] = {
+#embed "lib/kernels/library/slots.attn" suffix(, 0)
 };
 constexpr char kSoftmax[] = {
 #embed "lib/kernels/library/softmax.attn" suffix(, 0)
 };
 constexpr char kSplits[] = {
 #embed "lib/kernels/library/splits.attn" suffix(, 0)
+};
+constexpr char kTables[] = {
+#embed "lib/kernels/library/tables.attn" suffix(, 0)
 };
 constexpr char kTiles[] = {
 #embed "lib/kernels/library/tiles.attn" suffix(, 0)
@@ -57,9 +66,12 @@ const char *attnc::frontend::findLibrarySource(llvm::StringRef name) {
       .Case("attnc.library.heads", kHeads)
       .Case("attnc.library.planes", kPlanes)
       .Case("attnc.library.requests", kRequests)
+      .Case("attnc.library.scores", kScores)
       .Case("attnc.library.serving", kServing)
+      .Case("attnc.library.slots", kSlots)
       .Case("attnc.library.softmax", kSoftmax)
       .Case("attnc.library.splits", kSplits)
+      .Case("attnc.library.tables", kTables)
       .Case("attnc.library.tiles", kTiles)
       .Default(nullptr);
 }

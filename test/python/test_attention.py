@@ -132,4 +132,4 @@ def test_defaults_are_bf16_at_dim_128(memory):
 
 @pytest.mark.parametrize(("rows", "keys"), [(64, 64), (128, 80), (192, 128), (128, 176)])
 def test_tile_sizes(memory, rows, keys):
-    AttentionCase(memory, 400, 450).run(mask=library.causal, BM=rows, BN=keys).check(mask=causal(400, 450))
+    AttentionCase(memory, 400, 450).run(mask=library.causal, BM=rows, BN=keys, BS=None).check(mask=causal(400, 450))

@@ -79,6 +79,8 @@ def test_no_search_under_capture(gpu, records):
 
 
 def test_both_passes_of_attention(gpu, records, capfd):
-    check(*dense_inputs(gpu, 500, 500), causal=True, call=partial(attend, causal=True, tune=True))
+    """Plain attention has more grids, which would only make each setting slower to compile."""
+    variant = {"mask": lambda b, h, i, j: j <= i}
+    check(*dense_inputs(gpu, 500, 500), call=partial(attend, **variant, tune=True), **variant)
     assert "differs" not in capfd.readouterr().err
     assert len(records()) == 2

@@ -47,9 +47,9 @@ class Scores(Variant):
         if is_tensor(causal):
             raise ArgumentError("argument 'causal' must be a bool, 'bottom_right' or 'top_left', not a tensor")
         if causal in (True, "bottom_right"):
-            self.body("mask").add_term("causal(b, h, i, j)")
+            self.body("mask").add_library_term("causal")
         elif causal == "top_left":
-            self.body("mask").add_term("causal_top_left(b, h, i, j)")
+            self.body("mask").add_library_term("causal_top_left")
         elif causal not in (False, None):
             raise ArgumentError(f"argument 'causal' must be a bool, 'bottom_right' or 'top_left', not {causal!r}")
 

@@ -38,6 +38,7 @@ class Body:
         self.terms: list[str] = []
         self.parameters: dict[str, str] = {}
         self._lines: list[str] = []
+        self._library_term: str | None = None
         # Called for each operation while a function is traced.
         self.observer: Callable[[], None] | None = None
         # By id. Holding the tensor keeps a temporary's id from being used again.
@@ -53,6 +54,15 @@ class Body:
 
     def add_term(self, expression: str) -> None:
         self.terms.append(self.assign(expression))
+
+    def add_library_term(self, name: str) -> None:
+        """Adds one of the library's functions of `(b, h, i, j)`."""
+        self.add_term(f"{name}(b, h, i, j)")
+        self._library_term = name
+
+    def library_name(self) -> str | None:
+        """The library's function that this one only calls. Its kernels have tiles of their own for those."""
+        return self._library_term if len(self.terms) == len(self._lines) == 1 and not self.parameters else None
 
     def declare(self, name: str, annotation: str, value: object) -> str:
         """Adds a parameter, which the compiler lifts into the kernel."""
@@ -110,5 +120,9 @@ class Variant:
 
     def source(self) -> tuple[str, str]:
         """The definitions of the functions, and the keywords that hand them to a kernel of the library."""
-        functions = "".join([body.source() for body in self._bodies.values()])
-        return functions, "".join([f"{role}=variant_{role}, " for role in self._bodies])
+        functions = keywords = ""
+        for role, body in self._bodies.items():
+            name = body.library_name()
+            functions += "" if name else body.source()
+            keywords += f"{role}={name or f'variant_{role}'}, "
+        return functions, keywords

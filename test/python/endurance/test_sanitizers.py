@@ -104,6 +104,7 @@ FAMILIES = {
     "packed": packed,
     "backward": family(backward, dim=128),
     "backward-deterministic": family(backward, "-Ddeterministic=True", q_len=270),
+    "backward-two-passes": family(backward, "-Dtwo_passes=True", q_len=270, dim=128),
     "paged": serving,
     "paged-int8": family(serving, cache_format="int8"),
     "gemm": gemm,
