@@ -5,6 +5,9 @@
 // A clock has one component for each warp, and one for each mbarrier, which counts
 // its phases. So a race is found even in a run in which the timing was lucky.
 //
+// The blocks of a pair run the same protocol, so one is played, and its multicast
+// arrivals stand for the other's too.
+//
 //===----------------------------------------------------------------------===//
 
 #include "compiler/Analysis/SyncTrace.h"
@@ -23,7 +26,8 @@ using Kind = SyncEvent::Kind;
 
 namespace {
 int64_t countArrivalsPerWarp(ArriveOp arrive) {
-  return arrive->getParentOfType<RoleOp>().getArrivalsPerWarp(arrive.getArrivers());
+  return arrive->getParentOfType<RoleOp>().getArrivalsPerWarp(arrive.getArrivers()) *
+         (arrive.getMulticast() ? kClusterBlocks : 1);
 }
 
 LogicalResult checkArrivals(BarriersOp barriers) {

@@ -8,6 +8,9 @@
 //   await    wait full[n], parity
 //   release  arrive empty[n], once for each warp
 //
+// A multicast copy also fills the other block's buffer, so each block's readers
+// release it in both.
+//
 //===----------------------------------------------------------------------===//
 
 #include "compiler/Transforms/Passes.h"
@@ -26,12 +29,16 @@ class RingLowering {
 public:
   explicit RingLowering(RingOp ring) : ring(ring), stages(ring.getType().getStages()), builder(ring.getLoc(), ring) {
     buffers = AllocOp::create(builder, ring.getType().getBuffer(), stages, false, IntegerAttr());
-    full = createBarriers<CommitOp>();
-    empty = createBarriers<ReleaseOp>();
+    SmallVector<CopyInOp> copies;
+    for (Operation *slot : ring->getUsers())
+      for (Operation *user : slot->getUsers())
+        if (auto copy = dyn_cast<CopyInOp>(user))
+          copies.push_back(copy);
+    multicast = llvm::any_of(copies, [](CopyInOp copy) { return copy.getMulticast(); });
+    full = createBarriers<CommitOp>(1);
+    empty = createBarriers<ReleaseOp>(multicast ? kClusterBlocks : 1);
     // A matrix is read with a fence of its own. A vector's loads are spread among their uses, so its fence comes last.
-    copiesVectors = !ring.getType().getBuffer().getSwizzle() && llvm::any_of(ring->getUsers(), [](Operation *user) {
-      return llvm::any_of(user->getUsers(), llvm::IsaPred<CopyInOp>);
-    });
+    copiesVectors = !ring.getType().getBuffer().getSwizzle() && !copies.empty();
     cursor = CursorOp::create(builder, builder.getType<CursorType>(), 2 * stages);
   }
 
@@ -48,7 +55,7 @@ public:
           .Case([&](AcquireOp) { wait(op, empty, 1); })
           .Case([&](AwaitOp) { wait(op, full, 0); })
           .Case([&](ReleaseOp) {
-            ArriveOp::create(builder, Arrivers::EachWarp, empty, getIndex(op), /*bytes=*/0, copiesVectors);
+            ArriveOp::create(builder, Arrivers::EachWarp, empty, getIndex(op), /*bytes=*/0, copiesVectors, multicast);
           })
           .Case([&](CommitOp commit) { lowerCommit(commit); });
       op->erase();
@@ -58,13 +65,13 @@ public:
 
 private:
   /// A phase ends when each warp of each role that holds an `Op` on the ring has arrived.
-  template <typename Op> Value createBarriers() {
+  template <typename Op> Value createBarriers(uint64_t blocks) {
     DenseSet<Operation *> roles;
     uint64_t warps = 0;
     for (Operation *user : ring->getUsers())
       if (auto role = user->getParentOfType<RoleOp>(); isa<Op>(user) && role && roles.insert(role).second)
         warps += role.getWarps();
-    return BarriersOp::create(builder, builder.getType<BarriersType>(), stages, std::max<uint64_t>(warps, 1),
+    return BarriersOp::create(builder, builder.getType<BarriersType>(), stages, std::max<uint64_t>(blocks * warps, 1),
                               IntegerAttr());
   }
 
@@ -104,7 +111,7 @@ private:
 
   RingOp ring;
   int64_t stages;
-  bool copiesVectors;
+  bool copiesVectors, multicast;
   ImplicitLocOpBuilder builder;
   Value buffers, full, empty, cursor;
 };

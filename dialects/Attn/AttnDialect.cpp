@@ -71,7 +71,7 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError, int
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, int warpgroups, int stages, int outer,
                                    bool resident, bool overlap, bool pingpong, int staging, bool balance, int shallow,
                                    bool stream, bool lean, bool warpMma, int warps, bool guess, int section,
-                                   bool sender, bool preload) {
+                                   bool sender, bool preload, bool multicast) {
   if (warpgroups < 1 || warpgroups > 3)
     return emitError() << "warpgroups must be 1, 2 or 3, but is " << warpgroups;
   for (auto [name, count] : {std::pair{"stages", stages}, {"outer", outer}, {"staging", staging}})

@@ -79,13 +79,14 @@ def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
     - `stream`: give rings also to the large matrices, and the vectors of scratch, that are loaded for arithmetic.
     - `lean`: the producer keeps 24 registers and not 40, which gives two consumer warpgroups 8 more.
     - `warp_mma`: dots are mma.sync, and the warps that run them also load their operands, by cp.async. Each point
-      has a block of its own. `outer`, `overlap`, `pingpong`, `staging`, `balance`, `lean`, `sender` and `preload` then
-      have no effect.
+      has a block of its own. `outer`, `overlap`, `pingpong`, `staging`, `balance`, `lean`, `sender`, `preload` and
+      `multicast` then have no effect.
     - `warps`: under `warp_mma`, a block has only this many of its warpgroup's warps. 0 means all.
     - `guess`: exponentials do not wait for a maximum that rarely moves, and are computed again if it does.
     - `section`: how many indices of the grid's outer axes take their points in turns. 0 leaves that to the sizes.
     - `sender`: a warp of its own adds to memory the matrices that a loop of dots hands it through a ring.
     - `preload`: as `stream`, for the large matrices that a grid with dots loads before its loops.
+    - `multicast`: without `balance`, clusters of two blocks take neighbouring points, and load once what both need.
   }];
   let parameters = (ins "int":$warpgroups, "int":$stages, "int":$outer, "bool":$resident, "bool":$overlap,
                         "bool":$pingpong, "int":$staging, "bool":$balance,
@@ -97,7 +98,8 @@ def Attn_ScheduleAttr : AttrDef<Attn_Dialect, "Schedule"> {
                         DefaultValuedParameter<"bool", "false">:$guess,
                         DefaultValuedParameter<"int", "0">:$section,
                         DefaultValuedParameter<"bool", "false">:$sender,
-                        DefaultValuedParameter<"bool", "false">:$preload);
+                        DefaultValuedParameter<"bool", "false">:$preload,
+                        DefaultValuedParameter<"bool", "false">:$multicast);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -33,6 +33,8 @@ namespace attnc::warp {
 
 constexpr int kWarpLanes = 32;
 constexpr int kGroupWarps = 4;
+/// The blocks of a cluster, in a `paired` stage.
+constexpr int64_t kClusterBlocks = 2;
 /// The rows of one wgmma, and the depth of one for 16-bit operands.
 constexpr int64_t kMmaRows = 64;
 constexpr int64_t kMmaDepth = 16;

@@ -135,12 +135,25 @@ template <typename Op> static LogicalResult verifyBox(Op op) {
   return success();
 }
 
+static bool isPaired(Operation *op) {
+  auto stage = op->getParentOfType<StageOp>();
+  return stage && stage.getPaired();
+}
+
+LogicalResult ArriveOp::verify() {
+  if (getMulticast() && (getBytes() != 0 || !isPaired(*this)))
+    return emitOpError("is multicast, so it needs a paired stage and expects no bytes");
+  return success();
+}
+
 LogicalResult CopyInOp::verify() {
   if (failed(verifyBox(*this)))
     return failure();
   if (std::optional<uint64_t> run = getRun();
       run && (*run % kMmaDepth != 0 || getBox()[0] % *run != 0 || getOptional()))
     return emitOpError("expects whole runs of a multiple of 16 rows, in a copy that is not optional");
+  if (getMulticast() && (getRun() || !isPaired(*this)))
+    return emitOpError("is multicast, so it needs a paired stage and an array without pages");
   return success();
 }
 

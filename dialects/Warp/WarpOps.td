@@ -26,8 +26,12 @@ def Warp_StageOp : Warp_Op<"stage", [SingleBlock, NoTerminator, NoRegionArgument
     The body declares shared memory and holds the roles. `items` is a host
     expression for the number of work items; a persistent block on each
     multiprocessor takes them in turn. Under a `warp_mma` schedule, each has a block.
+
+    With `paired`, blocks come in clusters of two. It is a host expression, and if that
+    is not 0 in a launch, the two make the same `multicast` copies in the same order.
   }];
-  let arguments = (ins AnyAttr:$items, Attn_ScheduleAttr:$schedule, OptionalAttr<I64Attr>:$shared_bytes);
+  let arguments = (ins AnyAttr:$items, Attn_ScheduleAttr:$schedule, OptionalAttr<I64Attr>:$shared_bytes,
+                       OptionalAttr<AnyAttr>:$paired);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$items $schedule attr-dict-with-keyword $region";
   let hasRegionVerifier = 1;
@@ -188,10 +192,14 @@ def Warp_ArriveOp : Warp_Op<"arrive"> {
   let summary = "Arrives on an mbarrier, and makes its phase wait for `bytes` of copies too";
   let description = [{
     With `fenced`, the warp's earlier reads of shared memory come before any TMA copy that the arrival allows.
+
+    With `multicast` it arrives twice: in its own block, and in the other one of its pair, or again in its own if the launch
+    is not `paired`.
   }];
   let arguments = (ins Warp_Arrivers:$arrivers, Warp_BarriersType:$barriers, I32:$index,
-                       DefaultValuedAttr<I64Attr, "0">:$bytes, UnitAttr:$fenced);
+                       DefaultValuedAttr<I64Attr, "0">:$bytes, UnitAttr:$fenced, UnitAttr:$multicast);
   let assemblyFormat = "$arrivers $barriers `[` $index `]` attr-dict";
+  let hasVerifier = 1;
 }
 
 def Warp_WaitOp : Warp_Op<"wait"> {
@@ -248,10 +256,12 @@ def Warp_CopyInOp : Warp_Op<"copy_in", [AttrSizedOperandSegments]> {
     `optional` copy is then left to its readers' `warp.fill`.
 
     A paged array is copied in runs of `run` rows, each of which lies on one page.
+
+    In a `paired` launch, each block issues a share of a `multicast` copy, and both receive all of it.
   }];
   let arguments = (ins Attn_ArrayType:$array, Variadic<I64>:$origin, Optional<I64>:$limit, I64Attr:$row_axis,
                        DenseI64ArrayAttr:$box, Warp_BufferType:$buffer, Optional<Warp_BarriersType>:$barriers,
-                       Optional<I32>:$index, UnitAttr:$optional, Warp_Run:$run);
+                       Optional<I32>:$index, UnitAttr:$optional, Warp_Run:$run, UnitAttr:$multicast);
   let assemblyFormat = [{
     $array `[` $origin `]` `box` $box `rows` $row_axis (`below` $limit^)? `to` $buffer
     (`on` $barriers^ `[` $index `]`)? attr-dict `:` type($array) `,` type($buffer)

@@ -98,6 +98,7 @@ void Launch::enqueue(void *const *addresses, std::span<char> workspace, CUstream
       pointers.push_back(&values[index]);
     }
     int64_t blocks = entry.persistent ? std::min<int64_t>(stage.items, loaded.multiprocessors) : stage.items;
+    blocks = (blocks + entry.cluster - 1) / entry.cluster * entry.cluster;
     CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                             .value = {.programmaticStreamSerializationAllowed = 1}};
     bool overlaps = entry.dependent && &stage != &stages.front();

@@ -100,7 +100,10 @@ Manifest::Manifest(std::string_view ptx) : json(extractJson(ptx)) {
     for (const Json &entry : readList(root, "entries")) {
       entries.push_back({readText(entry, "name"), readCount(entry, "threads"), readCount(entry, "shared_bytes"),
                          Expression(entry.at("items")), readFlag(entry, "persistent", true),
-                         readFlag(entry, "dependent", false)});
+                         readFlag(entry, "dependent", false),
+                         entry.contains("cluster") ? readCount(entry, "cluster") : 1});
+      if (entries.back().cluster == 0)
+        fail(ATTNC_ERROR_ARTIFACT, "the artifact's manifest is damaged: a cluster has no blocks");
       for (const Json &slot : readList(entry, "parameters"))
         entries.back().slots.push_back(readSlot(slot, signature));
     }

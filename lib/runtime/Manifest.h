@@ -43,6 +43,8 @@ struct Entry {
   bool persistent;
   /// It waits for the entry before it by itself, and so may start before that one has ended.
   bool dependent;
+  /// The number of blocks must be a multiple of this.
+  uint32_t cluster;
   std::vector<Slot> slots;
 };
 

@@ -49,7 +49,7 @@ std::vector<int> listAlternatives(llvm::StringRef field, int value, bool byWarp)
     return {};
   if (field == "outer" || field == "staging")
     return {value == 1 ? 2 : 1};
-  if (llvm::is_contained({"overlap", "pingpong", "balance", "lean", "sender", "preload"}, field))
+  if (llvm::is_contained({"overlap", "pingpong", "balance", "lean", "sender", "preload", "multicast"}, field))
     return {1 - value};
   return {};
 }

@@ -134,6 +134,8 @@ def test_removed_field(assert_refused, place, field):
         (ENTRY, "threads", "384"),
         (ENTRY, "shared_bytes", None),
         (ENTRY, "persistent", "yes"),
+        (ENTRY, "cluster", True),
+        (ENTRY, "cluster", 0),
         (ENTRY, "items", {"M": 1}),
         (STRIDE, "axis", "0"),
         (MAP, "rows", [16]),

@@ -94,12 +94,12 @@ public:
   StageBuilder(attn::GridOp grid, attn::ScheduleAttr schedule)
       : grid(grid), schedule(schedule),
         loads(findStagedLoads(grid, schedule.getStream(), schedule.getWarpMma(), schedule.getPreload())),
-        order(grid, loads, schedule.getSection()), builder(grid.getLoc(), grid),
+        order(grid, loads, schedule), builder(grid.getLoc(), grid),
         words(grid.getExtents().size(), builder.getI32Type()) {}
 
   StageOp run() {
     markAgreed(grid);
-    auto stage = StageOp::create(builder, order.getItems(), schedule, IntegerAttr());
+    auto stage = StageOp::create(builder, order.getItems(), schedule, IntegerAttr(), order.getPaired());
     builder.createBlock(&stage.getRegion());
     if (!schedule.getWarpMma())
       messages = createRing(kMessageStages, builder.getType<BufferType>(ArrayRef{std::ssize(words)}, words[0], 0));
@@ -236,7 +236,8 @@ private:
                        staged.box.rows
                            ? padMatrix(staged.load.getType().getShape(), staged.load.getType().getElementType())
                            : SmallVector<int64_t>{1, staged.box.columns.getSize()},
-                       buffer, Value(), Value(), /*optional=*/!feedsDot(staged.load), staged.box.getRun());
+                       buffer, Value(), Value(), /*optional=*/!feedsDot(staged.load), staged.box.getRun(),
+                       order.isShared(staged.load));
     });
   }
 

@@ -63,6 +63,19 @@ bool repeatsLoads(Value index, ArrayRef<StagedLoad> loads) {
     return isa<scf::ForOp>(staged.load->getParentOp()) && !place.contains(index);
   });
 }
+
+/// The operands that a loop loads at the same times, and from the same places, whatever `index` is.
+SmallVector<attn::LoadOp> findSharedLoads(Value index, ArrayRef<StagedLoad> loads) {
+  SmallVector<attn::LoadOp> shared;
+  for (StagedLoad staged : loads) {
+    Slice access;
+    access.addAccess(staged.load);
+    if (staged.load->getParentOfType<scf::ForOp>() && feedsDot(staged.load) && !staged.box.run &&
+        !access.contains(index))
+      shared.push_back(staged.load);
+  }
+  return shared;
+}
 } // namespace
 
 std::optional<unsigned> attnc::findUnevenAxis(attn::GridOp grid) {
@@ -78,7 +91,7 @@ std::optional<unsigned> attnc::findUnevenAxis(attn::GridOp grid) {
   return std::nullopt;
 }
 
-WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads, int pinnedSection)
+WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads, attn::ScheduleAttr schedule)
     : extents(llvm::map_to_vector(grid.getExtents(), getHostExpression)) {
   std::optional<unsigned> uneven = findUnevenAxis(grid);
   inner = uneven.value_or(extents.size() - 1);
@@ -119,11 +132,16 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads, int pinnedSe
   } else if (dependence[0] && dependence[1]) {
     section = makeHostExpression("min", others, number(one, kSquareSide));
   }
-  if (pinnedSection > 0)
-    section = makeHostExpression("min", others, number(one, pinnedSection));
+  if (schedule.getSection() > 0)
+    section = makeHostExpression("min", others, number(one, schedule.getSection()));
   Attribute rest = makeHostExpression("-", others, makeHostExpression("max", section, least));
   lastStart = makeHostExpression(
       "*", makeHostExpression("//", makeHostExpression("max", rest, number(one, 0)), section), section);
+
+  if (schedule.getMulticast() && !schedule.getBalance() && !schedule.getWarpMma())
+    shared = findSharedLoads(grid.getBody()->getArgument(inner), loads);
+  if (!shared.empty())
+    paired = makeHostExpression("-", one, makeHostExpression("%", extents[inner], number(one, warp::kClusterBlocks)));
 }
 
 Attribute WorkOrder::getItems() const { return multiply(others, extents[inner]); }
@@ -132,15 +150,23 @@ SmallVector<Value> WorkOrder::decode(OpBuilder &builder, Location loc, Int item)
   auto host = [&](Attribute expression) {
     return Int(builder, loc, builder.createOrFold<attn::SizeOp>(loc, builder.getI64Type(), expression)).to(32);
   };
-  Int span = host(multiply(section, extents[inner]));
+  Attribute ranks = extents[inner];
+  Int whole = item;
+  if (paired) {
+    ranks = makeHostExpression("//", ranks, makeHostExpression("+", paired, number(paired, 1)));
+    item = item >> host(paired);
+  }
+  Int span = host(multiply(section, ranks));
   Int first = item / span * host(section);
   Int width = host(section);
   if (section != number(section, 1)) {
     first = first.min(host(lastStart));
     width = (first < host(lastStart)).select(width, host(others) - first);
   }
-  Int within = item - first * host(extents[inner]);
+  Int within = item - first * host(ranks);
   Int rank = within / width;
+  if (paired)
+    rank = (rank << host(paired)) + (whole & host(paired));
   Int rest = first + within % width;
 
   SmallVector<Value> point(extents.size());

@@ -9,6 +9,9 @@
 // - Operands that differ in the axis they depend on, as in a matrix product:
 //   sections of 16, so blocks that run together cover a square.
 //
+// Under `multicast`, if the inner axis has an even extent, it goes in pairs of points,
+// and items 2n and 2n + 1 are the n-th pair.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTNC_COMPILER_CONVERSION_ATTNTOWARP_WORKORDER_H
@@ -24,11 +27,15 @@ std::optional<unsigned> findUnevenAxis(attn::GridOp grid);
 
 class WorkOrder {
 public:
-  /// Each of the grid's extents must be a host expression. `pinnedSection` is the schedule's.
-  WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads, int pinnedSection);
+  /// Each of the grid's extents must be a host expression.
+  WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads, attn::ScheduleAttr schedule);
 
   /// The host expression for the number of points.
   Attribute getItems() const;
+
+  /// The host expression for whether points go in pairs, or null if no load is shared.
+  Attribute getPaired() const { return paired; }
+  bool isShared(attn::LoadOp load) const { return llvm::is_contained(shared, load); }
 
   /// The point with this number, in i32.
   SmallVector<Value> decode(OpBuilder &builder, Location loc, Int item) const;
@@ -42,6 +49,9 @@ private:
   /// Host expressions: the product of the other extents, how much of it makes a section, and where the last section
   /// starts, which takes all that is left.
   Attribute others, section, lastStart;
+  /// The loads that are the same at both points of a pair.
+  SmallVector<attn::LoadOp> shared;
+  Attribute paired;
 };
 
 } // namespace attnc

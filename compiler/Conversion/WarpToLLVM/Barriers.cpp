@@ -48,6 +48,16 @@ bool needsFence(Operation *op) {
   }
 }
 
+void emitArrival(Thread &thread, ArriveOp op) {
+  Value barrier = locate(thread, op);
+  Value arrives = isArriver(thread, op);
+  emitArrive(thread, barrier, arrives, op.getBytes());
+  if (op.getMulticast())
+    thread.assemble("{ .reg .b32 there; mapa.shared::cluster.u32 there, $0, $1; "
+                    "@$2 mbarrier.arrive.shared::cluster.b64 _, [there]; }",
+                    {}, {thread.getSharedAddress(barrier), thread.getPartner(), arrives});
+}
+
 void emitSync(Thread &thread) {
   thread.syncNamed(thread.constant(static_cast<int64_t>(thread.role.getFirst()) / kGroupWarps),
                    static_cast<int64_t>(thread.role.getWarps()));
@@ -105,7 +115,7 @@ bool lowering::emitBarrier(Thread &thread, Operation *op) {
   if (auto barriers = dyn_cast<BarriersOp>(op))
     emitBarriers(thread, barriers);
   else if (auto arrive = dyn_cast<ArriveOp>(op))
-    emitArrive(thread, locate(thread, arrive), isArriver(thread, arrive), arrive.getBytes());
+    emitArrival(thread, arrive);
   else if (auto wait = dyn_cast<WaitOp>(op))
     emitWait(thread, locate(thread, wait), thread.scalar(wait.getParity()));
   else if (isa<CursorOp>(op))

@@ -28,6 +28,27 @@ void issueLoads(Thread &thread, CopyInOp op, Value map, Registers coordinates, c
   }
 }
 
+/// The blocks of a pair issue the panels by turns. The buffer says which starts, as a box may have just one panel.
+void issueMulticasts(Thread &thread, CopyInOp op, const Box &box, const Int &barrier) {
+  BufferType type = op.getBuffer().getType();
+  Int rank = thread.getRank();
+  Int partner = thread.getPartner();
+  Int receivers = ((thread.constant(1) << rank) | (thread.constant(1) << partner)).to(16);
+  auto clusterPointer =
+      thread.getType<LLVM::LLVMPointerType>(static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
+  for (int64_t column = 0; column < op.getBox()[1]; column += type.getPanelColumns()) {
+    auto issue = [&] {
+      Value panel = thread.getSharedPointer(thread.scalar(op.getBuffer()) + type.getByteOffset({0, column}));
+      NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+          thread, LLVM::AddrSpaceCastOp::create(thread, clusterPointer, panel), box.getMap(),
+          box.getCoordinates(column), thread.getSharedPointer(barrier), ValueRange(), receivers, Value(),
+          NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr, Value());
+    };
+    Int turn = (thread.scalar(op.getIndex()) + column / type.getPanelColumns()) % kClusterBlocks;
+    thread.when(rank.equals(turn) | rank.equals(partner), [&] { thread.inOneLane(issue); });
+  }
+}
+
 /// Each lane looks up the page of one run. One lane copies them all, as ptxas makes a slow loop of copies by several.
 void copyRuns(Thread &thread, CopyInOp op, int64_t run, const Int &barrier) {
   BufferType type = op.getBuffer().getType();
@@ -74,7 +95,9 @@ void emitCopyIn(Thread &thread, CopyInOp op) {
     else
       thread.mailbox->post(op, box, thread.scalar(op.getBuffer()), barrier);
   };
-  thread.when(thread.isDescribable(op.getArray()), [&] { thread.inOneLane(byTma); }, otherwise);
+  thread.when(
+      thread.isDescribable(op.getArray()),
+      [&] { op.getMulticast() ? issueMulticasts(thread, op, box, barrier) : thread.inOneLane(byTma); }, otherwise);
 }
 
 void emitWarm(Thread &thread, WarmOp op) {

@@ -197,6 +197,10 @@ Int Thread::isBelow(const Int &index, const Int &extent) {
 
 Value Thread::isDescribable(Value array) { return integer(parameters.getDescribable(array)).to(32).differs(0); }
 
+Int Thread::getRank() { return integer(NVVM::ClusterId::create(*this, getI32Type())); }
+
+Int Thread::getPartner() { return getRank() ^ getHostValue(role.getParentOp().getPairedAttr()).to(32); }
+
 Value Thread::isLeader() { return (integer(warp) | lane).equals(0); }
 
 void Thread::syncNamed(Value barrier, int64_t warps) {

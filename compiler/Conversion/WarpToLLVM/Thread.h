@@ -71,6 +71,10 @@ public:
   Value isDescribable(Value array);
   bool isByWarp() { return role.getParentOp().getSchedule().getWarpMma(); }
 
+  /// This block's rank in its cluster, and that of the block with which it shares loads, which may be itself.
+  Int getRank();
+  Int getPartner();
+
   /// Under any other test for one lane, ptxas wraps each TMA copy in a loop.
   void inOneLane(function_ref<void()> body) { when(NVVM::ElectSyncOp::create(*this, getI1Type(), Value()), body); }
   /// True in the first of the threads that run this role.

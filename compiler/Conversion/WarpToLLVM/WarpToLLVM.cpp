@@ -74,6 +74,11 @@ void emitRole(Thread &thread, RoleOp role, const Int &warp, Mailbox *mailbox) {
 
 bool isDependent(Operation *stage) { return stage && stage->getPrevNode() && getTarget(stage).hasStmatrix; }
 
+void syncCluster(Thread &thread) {
+  NVVM::ClusterArriveRelaxedOp::create(thread, UnitAttr());
+  NVVM::ClusterWaitOp::create(thread, UnitAttr());
+}
+
 void emitRoles(Thread &thread, StageOp stage) {
   std::optional<Mailbox> mailbox;
   for (auto role : stage.getOps<RoleOp>())
@@ -82,7 +87,10 @@ void emitRoles(Thread &thread, StageOp stage) {
   if (!stage.getOps<BarriersOp>().empty()) {
     if (getTarget(stage).hasWgmma)
       NVVM::FenceMbarrierInitOp::create(thread);
-    NVVM::Barrier0Op::create(thread);
+    if (stage.getPaired())
+      syncCluster(thread);
+    else
+      NVVM::Barrier0Op::create(thread);
   }
   // A stage may start while the one before it ends, and so waits here for its writes.
   if (isDependent(stage))
@@ -122,6 +130,9 @@ void emitStage(OpBuilder &builder, StageOp stage, StringRef name, int64_t counte
     if (!isa<RoleOp>(op))
       thread.emit(&op);
   emitRoles(thread, stage);
+  // Shared memory must outlive the other block's arrivals on it.
+  if (stage.getPaired())
+    syncCluster(thread);
   LLVM::ReturnOp::create(thread, ValueRange());
 
   auto threads = static_cast<int32_t>(stage.getNumWarps() * kWarpLanes);
@@ -138,6 +149,10 @@ void emitStage(OpBuilder &builder, StageOp stage, StringRef name, int64_t counte
     entry.set("persistent", builder.getBoolAttr(false));
   if (isDependent(stage))
     entry.set("dependent", builder.getBoolAttr(true));
+  if (stage.getPaired()) {
+    function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(), builder.getDenseI32ArrayAttr(kClusterBlocks));
+    entry.set("cluster", builder.getI64IntegerAttr(kClusterBlocks));
+  }
   function->setAttr(kEntryAttr, entry.getDictionary(builder.getContext()));
 }
 

@@ -19,7 +19,7 @@ using namespace attnc::plan;
 namespace {
 constexpr std::array<StringLiteral, NumFields> kFieldNames = {
     "warpgroups", "stages", "outer",    "resident", "overlap", "pingpong", "staging", "balance", "shallow",
-    "stream",     "lean",   "warp_mma", "warps",    "guess",   "section",  "sender",  "preload"};
+    "stream",     "lean",   "warp_mma", "warps",    "guess",   "section",  "sender",  "preload", "multicast"};
 /// Past this, spilling would make the kernel useless and its compilation slow.
 constexpr int64_t kMaxRegisters = 2048;
 
@@ -44,8 +44,8 @@ FailureOr<Pins> parsePins(StringRef text, size_t grid, size_t grids, Location lo
     if (value.trim().getAsInteger(10, number))
       return emitError(loc) << "the schedule's field '" << *field << "' takes an integer, not '" << value << "'";
     auto index = static_cast<Field>(field - kFieldNames.begin());
-    if (llvm::is_contained({Resident, Overlap, Pingpong, Balance, Stream, Lean, WarpMma, Guess, Sender, Preload},
-                           index) &&
+    if (llvm::is_contained(
+            {Resident, Overlap, Pingpong, Balance, Stream, Lean, WarpMma, Guess, Sender, Preload, Multicast}, index) &&
         number != 0 && number != 1)
       return emitError(loc) << "the schedule's field '" << *field << "' is 0 or 1, not " << number;
     if (only == grid)
@@ -129,7 +129,7 @@ std::map<std::string, int> attnc::listFields(attn::ScheduleAttr schedule) {
                 schedule.getOverlap(),    schedule.getPingpong(), schedule.getStaging(), schedule.getBalance(),
                 schedule.getShallow(),    schedule.getStream(),   schedule.getLean(),    schedule.getWarpMma(),
                 schedule.getWarps(),      schedule.getGuess(),    schedule.getSection(), schedule.getSender(),
-                schedule.getPreload()};
+                schedule.getPreload(),    schedule.getMulticast()};
   std::map<std::string, int> fields;
   for (auto [name, value] : llvm::zip(kFieldNames, values))
     fields.emplace(name, value);

@@ -56,7 +56,7 @@ FailureOr<Trial> Search::measure() const {
       [&] { return emitError(grid->getLoc(), "in the schedule, "); }, grid->getContext(), get(Warpgroups), get(Stages),
       get(Outer), get(Resident) != 0, overlap, pingpong, get(Staging), get(Balance) && !get(WarpMma), get(Shallow),
       get(Stream) != 0, get(Lean) && !get(WarpMma), get(WarpMma) != 0, get(Warps), get(Guess) != 0, get(Section),
-      get(Sender) && !get(WarpMma), get(Preload) && !get(WarpMma))};
+      get(Sender) && !get(WarpMma), get(Preload) && !get(WarpMma), get(Multicast) && !get(WarpMma))};
   if (!trial.schedule)
     return failure();
   Silence quiet(grid->getContext(), /*errors=*/false);

@@ -33,6 +33,7 @@ enum Field : uint8_t {
   Section,
   Sender,
   Preload,
+  Multicast,
   NumFields
 };
 using Fields = std::array<int, NumFields>;

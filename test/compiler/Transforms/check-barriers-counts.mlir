@@ -268,3 +268,15 @@ func.func @copy_without_an_arrival(%a: !array, %i: i64) {
   }
   return
 }
+
+func.func @other_block_forgotten() {
+  warp.stage 1 #schedule attributes {paired = 1} {
+    // expected-error @below {{expects 4 arrivals in a phase, but its roles make 8}}
+    %done = warp.barriers 1 arrivals 4
+    warp.role "a" first 0 warps 4 {
+      %0 = arith.constant 0 : i32
+      warp.arrive each_warp %done[%0] {multicast}
+    }
+  }
+  return
+}

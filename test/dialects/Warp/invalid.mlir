@@ -193,6 +193,18 @@ func.func @copy_coordinates(%a: !array, %i: i64, %buffer: !buffer) {
   return
 }
 
+func.func @copy_to_no_pair(%a: !array, %i: i64, %buffer: !buffer) {
+  // expected-error @below {{is multicast, so it needs a paired stage}}
+  warp.copy_in %a[%i, %i] box [64, 64] rows 0 to %buffer {multicast} : !array, !buffer
+  return
+}
+
+func.func @arrive_in_no_pair(%barriers: !warp.barriers, %n: i32) {
+  // expected-error @below {{is multicast, so it needs a paired stage}}
+  warp.arrive each_warp %barriers[%n] {multicast}
+  return
+}
+
 func.func @copy_row_axis(%a: !array, %i: i64, %buffer: !buffer) {
   // expected-error @below {{and a row axis before the last}}
   warp.copy_in %a[%i, %i] box [64, 64] rows 1 to %buffer : !array, !buffer

@@ -232,4 +232,4 @@ def generate(seed, largest_tile=192):
     scratch = {}
     for is_last in [False, True] if draw.chance(0.15) else [True]:
         write_grid(draw, dims, scratch, largest_tile, is_last)
-    return draw, pins
+    return draw, ",".join(filter(None, [pins, "multicast=1" * draw.chance(0.3)]))

@@ -88,9 +88,9 @@ def serving(memory, run, cache_format=None):
     step.assert_step(before, results["out"], results["lse"])
 
 
-def gemm(memory, run):
+def gemm(memory, run, *options):
     a, b = memory.integers(-2, 3, 150, 392, dtype=BF16), memory.integers(-2, 3, 392, 264, dtype=BF16)
-    assert_equal(run(ROOT / "examples" / "gemm.attn", a=a, b=b)["c"], a.double() @ b.double())
+    assert_equal(run(ROOT / "examples" / "gemm.attn", *options, a=a, b=b)["c"], a.double() @ b.double())
 
 
 def family(function, *options, **keywords):
@@ -108,6 +108,7 @@ FAMILIES = {
     "paged": serving,
     "paged-int8": family(serving, cache_format="int8"),
     "gemm": gemm,
+    "gemm-multicast": family(gemm, "--schedule=multicast=1"),
     "forward-f32": family(forward, q_len=150, kv_len=170, dtype=torch.float32),
     "forward-sm_80": family(forward, "--arch=sm_80", q_len=150),
     "backward-sm_80": family(backward, "--arch=sm_80", q_len=150, kv_len=170),
