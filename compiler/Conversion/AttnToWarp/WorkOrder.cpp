@@ -82,7 +82,9 @@ std::optional<unsigned> attnc::findUnevenAxis(attn::GridOp grid) {
   Slice lengths;
   grid.walk([&](scf::ForOp loop) { lengths.add(loop.getUpperBound()); });
   grid.walk([&](scf::IfOp branch) {
-    if (holds<attn::LoadOp, attn::DotOp, scf::ForOp>(branch))
+    // Beside the dots of a loop, a load is little work.
+    auto loop = branch->getParentOfType<scf::ForOp>();
+    if (holds<attn::DotOp, scf::ForOp>(branch) || (holds<attn::LoadOp>(branch) && !(loop && holds<attn::DotOp>(loop))))
       lengths.add(branch.getCondition());
   });
   for (BlockArgument index : llvm::reverse(grid.getBody()->getArguments()))
