@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kSquareSide = 16;
 /// Short points wait for memory, and long ones for arithmetic. In a larger section, all blocks would be at short ones
 /// together: causal attention over 1,024 tokens measured 10% slower.
-constexpr int64_t kUnevenSection = 4;
+constexpr int64_t kUnevenSection = 8;
 /// With two points for each multiprocessor, a section's short ones can make up for its long ones. In a smaller last
 /// section, the longest would end well after all the others.
 constexpr int64_t kLastSectionPoints = 256;
@@ -120,19 +120,19 @@ WorkOrder::WorkOrder(attn::GridOp grid, ArrayRef<StagedLoad> loads, attn::Schedu
       place.add(index);
     dependence[place.contains(grid.getBody()->getArgument(inner))] = true;
   }
+  // Sums in f32 take about as much again as the operands that they come from.
+  bool adds = grid.walk([](attn::StoreOp store) {
+                    return store.getUpdate() == attn::Update::Add ? WalkResult::interrupt() : WalkResult::advance();
+                  })
+                  .wasInterrupted();
   if (uneven) {
     descending = sampleWork(grid, inner, 16) >= sampleWork(grid, inner, 0);
-    // Sums in f32 take about as much again as the operands that they come from.
-    bool adds = grid.walk([](attn::StoreOp store) {
-                      return store.getUpdate() == attn::Update::Add ? WalkResult::interrupt() : WalkResult::advance();
-                    })
-                    .wasInterrupted();
     Attribute fitting = makeHostExpression(
         "max", makeHostExpression("//", number(one, getTarget(grid).cacheBytes / (adds ? 4 : 2)), elements), one);
     section = makeHostExpression("min", others, makeHostExpression("min", fitting, number(one, kUnevenSection)));
     least = divideUp(number(one, kLastSectionPoints), makeHostExpression("max", extents[inner], one));
   } else if (dependence[0] && dependence[1]) {
-    section = makeHostExpression("min", others, number(one, kSquareSide));
+    section = makeHostExpression("min", others, number(one, kSquareSide / (adds ? 2 : 1)));
   }
   if (schedule.getSection() > 0)
     section = makeHostExpression("min", others, number(one, schedule.getSection()));

@@ -7,7 +7,7 @@
 // - Uneven work: the inner axis is the one that the loops' lengths depend on, and
 //   starts from its long end. A section is a few heads, and no more than L2 holds.
 // - Operands that differ in the axis they depend on, as in a matrix product:
-//   sections of 16, so blocks that run together cover a square.
+//   sections of 16, or 8 beside sums, so blocks that run together cover a square.
 //
 // Under `multicast`, if the inner axis has an even extent, it goes in pairs of points,
 // and items 2n and 2n + 1 are the n-th pair.

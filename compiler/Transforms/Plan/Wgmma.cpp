@@ -32,16 +32,26 @@ public:
         fields[field] = before;
       return fields[field] == value;
     };
-    if (fields[Shallow] == 0 && fields[Stages] > 1 && !findSentSums(grid).empty())
-      grow(Sender, 1);
+    bool traded = false;
+    if (fields[Shallow] == 0 && fields[Stages] > 1 && !findSentSums(grid).empty() && !grow(Sender, 1) &&
+        streamsMatrix()) {
+      // A sender is worth 7% more than the second buffer of a matrix that no dot waits for.
+      fields[Shallow] = 1;
+      traded = grow(Sender, 1);
+      fields[Shallow] = traded;
+    }
     if (fields[Stream] && canPreload())
       grow(Preload, 1);
     if (holds<attn::DotOp>(grid) || !grow(Outer, kMaxStages))
       grow(Outer, 2);
+    // Three warpgroups that take turns are spread over more iterations than two buffers hold.
+    if (fields[Warpgroups] == 3 && fields[Shallow] == 0 && fields[Stages] == 2)
+      grow(Stages, 3);
     grow(Staging, 2);
     while (fields[Shallow] == 0 && fields[Stages] < kMaxStages && grow(Stages, fields[Stages] + 1)) {
     }
-    return Plan{*best, (couldOverlap && !best->overlaps) || (!pins[Stages] && !pins[Shallow] && best->starves)};
+    bool starves = !pins[Stages] && !pins[Shallow] && !traded && best->starves;
+    return Plan{*best, (couldOverlap && !best->overlaps) || starves};
   }
 
 private:
@@ -62,6 +72,28 @@ private:
     return count(true) > count(false);
   }
 
+  bool streamsMatrix() {
+    Silence quiet(grid->getContext(), /*errors=*/false);
+    return llvm::any_of(findStagedLoads(grid, fields[Stream], /*byWarp=*/false), [](StagedLoad staged) {
+      return staged.box.rows && staged.load->getParentOfType<scf::ForOp>() && !feedsDot(staged.load);
+    });
+  }
+
+  /// A loop whose one dot loads both its factors waits for L2, and gains 8% from multicast. Others gain nothing.
+  bool reloadsBothFactors() {
+    SmallVector<attn::DotOp> dots;
+    grid.walk([&](attn::DotOp dot) { dots.push_back(dot); });
+    auto loop = dots.size() == 1 ? dots[0]->getParentOfType<scf::ForOp>() : nullptr;
+    return loop && !loop.isDefinedOutsideOfLoop(dots[0].getLhs()) && !loop.isDefinedOutsideOfLoop(dots[0].getRhs());
+  }
+
+  /// Even points gain about 2% from a counter, which is worth having if the launch clears memory anyway.
+  bool hasFreeCounter() {
+    bool clears = false;
+    grid->getParentOp()->walk([&](attn::ScratchOp scratch) { clears |= scratch.getZero(); });
+    return clears && holds<attn::DotOp>(grid);
+  }
+
   /// Reading a shallow operand into registers delays each point by more than its dots gain: 3% at a depth of 64.
   bool hasOnlyShallowResidents() {
     std::array<bool, 2> found{};
@@ -75,9 +107,13 @@ private:
   /// Gives up buffers, until the rings fit.
   FailureOr<Trial> fitSmallest(bool stream) {
     int warpgroups = pins[Warpgroups].value_or(chooseWarpgroups());
-    fields = {warpgroups, 2, 1, 1, 1, 1, 1, findUnevenAxis(grid).has_value(), 0, stream};
-    // A guess saves no work of the special-function unit, which a tanh doubles. It measured up to 10% slower there.
-    fields[Guess] = !holds<math::TanhOp>(grid);
+    bool uneven = findUnevenAxis(grid).has_value();
+    bool multicast = pins[Multicast].value_or(!uneven && reloadsBothFactors());
+    fields = {warpgroups, 2, 1, 1, 1, 1, 1, uneven || (!multicast && hasFreeCounter()), 0, stream};
+    fields[Multicast] = multicast;
+    // A guess saves no work of the special-function unit, which a tanh doubles. It measured up to 10% slower there,
+    // and 3% faster only with a third warpgroup to fill that unit's waits.
+    fields[Guess] = !holds<math::TanhOp>(grid) || warpgroups == 3;
     FailureOr<Trial> trial = fitRegisters();
     while (succeeded(trial) && !trial->fits && fields[Shallow] < kMaxShallow && trial->schedule.getStages() > 1) {
       ++fields[Shallow];
