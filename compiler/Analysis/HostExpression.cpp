@@ -33,7 +33,7 @@ static StringRef getSymbol(Operation *op) {
 /// An expression is a tree, so `budget` stops shared operands from making it exponential.
 static Attribute translate(Value value, int &budget) {
   Operation *op = value.getDefiningOp();
-  if (!op || !value.getType().isInteger() || --budget < 0)
+  if (!op || !getElementTypeOrSelf(value).isInteger() || --budget < 0)
     return {};
   Builder builder(value.getContext());
   if (APInt bits; matchPattern(value, m_ConstantInt(&bits)))
@@ -43,7 +43,7 @@ static Attribute translate(Value value, int &budget) {
   if (auto argument = dyn_cast<attn::ArgumentOp>(op))
     return argument.getNameAttr();
   auto operand = [&](unsigned index) { return translate(op->getOperand(index), budget); };
-  if (isa<arith::ExtSIOp, arith::ExtUIOp>(op))
+  if (isa<arith::ExtSIOp, arith::ExtUIOp, attn::BroadcastOp>(op))
     return operand(0);
   if (isa<arith::SelectOp>(op)) {
     Attribute difference = makeHostExpression("-", operand(1), operand(2));
@@ -56,6 +56,32 @@ static Attribute translate(Value value, int &budget) {
 Attribute attnc::getHostExpression(Value value) {
   int budget = 2000;
   return translate(value, budget);
+}
+
+/// The bits, with the sign, of the widest number that evaluating a value's host expression can meet. Over 64, it is 65.
+static unsigned countBits(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (APInt bits; matchPattern(value, m_ConstantInt(&bits)))
+    return bits.getSignificantBits() + 1;
+  if (auto size = dyn_cast<attn::SizeOp>(op))
+    return isa<StringAttr>(size.getExtent()) ? 32 : 64;
+  if (isa<attn::ArgumentOp>(op))
+    return std::min(value.getType().getIntOrFloatBitWidth() + 1, 64U);
+  SmallVector<unsigned> operands = llvm::map_to_vector(op->getOperands(), countBits);
+  unsigned bits = *llvm::max_element(operands);
+  if (isa<arith::MulIOp>(op))
+    bits = operands[0] + operands[1];
+  else if (isa<arith::AddIOp, arith::SubIOp, attn::FloorDivOp, arith::SelectOp>(op))
+    ++bits;
+  else if (isa<arith::CmpIOp>(op) && bits <= 64)
+    bits = 2;
+  return std::min(bits, 65U);
+}
+
+Attribute attnc::getSafeHostExpression(Value value) {
+  int budget = 100;
+  Attribute expression = translate(value, budget);
+  return expression && countBits(value) <= 64 ? expression : Attribute();
 }
 
 static bool isNonNegative(Value value, int depth) {

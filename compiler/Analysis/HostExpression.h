@@ -7,8 +7,12 @@
 
 namespace attnc {
 
-/// The expression over sizes and integer arguments for a scalar, or null if it needs anything else.
+/// The expression over sizes and integer arguments for a scalar or a tile of copies of one, or null if it needs
+/// anything else.
 Attribute getHostExpression(Value value);
+
+/// The same, but null also if it is long, or if it could overflow, for which a launch would be refused.
+Attribute getSafeHostExpression(Value value);
 
 /// An expression that a scalar never exceeds, or null.
 Attribute getUpperBound(Value value);

@@ -1,20 +1,25 @@
-//===- FunctionBuiltins.cpp - Builtins that apply or differentiate a function -------------------------------------===//
+//===- FunctionBuiltins.cpp - Builtins that take a function ---------------===//
 
 #include "compiler/Frontend/Builtins.h"
 
+#include "compiler/Analysis/HostExpression.h"
 #include "compiler/Frontend/KernelBuilder.h"
 
 using namespace attnc;
 using namespace attnc::frontend;
 
 namespace {
+Object callForNumber(Call &call, const Positional &target, ValueRange positions) {
+  Object result = call.interpreter.callOnPositions(target, positions);
+  if (!result.isData())
+    call.emit.fail(Object(target.function).describe() + " must return a number, but returns " + result.describe());
+  return result;
+}
+
 /// Ends the current block with what `target` returns.
 void emitCall(Call &call, const Positional &target, ValueRange positions, Type type) {
   Emitter &emit = call.emit;
-  Object result = call.interpreter.callOnPositions(target, positions);
-  if (!result.isData())
-    emit.fail(Object(target.function).describe() + " must return a number, but returns " + result.describe());
-  attn::YieldOp::create(emit, emit.coerce(result, type));
+  attn::YieldOp::create(emit, emit.coerce(callForNumber(call, target, positions), type));
   checkPure(emit.getBlock());
 }
 
@@ -55,6 +60,54 @@ template <typename Op> Object positional(Call &call) {
   emitCall(call, target, op.getBody()->getArguments().take_back(2), op.getType());
   call.emit.setInsertionPointAfter(op);
   return op.getResult();
+}
+
+/// Applies the call's function to its tiles in an op that is there only to be looked at, and is then erased.
+/// With `atStart`, each position is its tile's first.
+template <typename Look> auto examine(Call &call, bool atStart, Look look) {
+  Emitter &emit = call.emit;
+  Positional target = getTarget(call, 0);
+  SmallVector<int64_t> shape;
+  SmallVector<Value> starts;
+  for (const Object &argument : target.arguments) {
+    if (const auto *tile = argument.as<Tile>()) {
+      shape.push_back(tile->size);
+      starts.push_back(tile->start);
+    }
+  }
+  if (shape.size() != 2)
+    emit.fail("al." + call.name + " takes a function, and among its arguments two index tiles");
+  auto op = beginPositional<attn::BiasOp>(call, emit.coerce(0.0, attn::getDataType(shape, emit.getF32Type())), target);
+  SmallVector<Value> positions(op.getBody()->getArguments());
+  if (atStart)
+    positions = {emit.broadcast(starts[0], shape), emit.broadcast(starts[1], shape)};
+  auto found = look(op, emit.toValue(callForNumber(call, target, positions)));
+  emit.setInsertionPointAfter(op);
+  op.erase();
+  return found;
+}
+
+Object peek(Call &call) {
+  Emitter &emit = call.emit;
+  bool isBool = false;
+  Attribute expression = examine(call, /*atStart=*/true, [&](attn::BiasOp, Value result) {
+    isBool = getElementTypeOrSelf(result).isInteger(1);
+    return getSafeHostExpression(result);
+  });
+  if (!expression)
+    return None();
+  Int value = emit.integer(attn::SizeOp::create(emit, expression));
+  return Value(isBool ? value.differs(0) : value);
+}
+
+Object gathers(Call &call) {
+  return examine(call, /*atStart=*/false, [](attn::BiasOp op, Value) {
+    return op
+        .walk([](attn::GatherOp gather) {
+          return isa<TensorType>(gather.getType()) ? WalkResult::interrupt() : WalkResult::advance();
+        })
+        .wasInterrupted();
+  });
 }
 
 /// The call's last argument says whether sums are deterministic. `input` may be null.
@@ -107,6 +160,8 @@ Object grad(Call &call) {
 ArrayRef<Builtin> frontend::getFunctionBuiltins() {
   static const Builtin kBuiltins[] = {{"bias", "s f *", positional<attn::BiasOp>},
                                       {"score", "s f *", positional<attn::ScoreOp>},
+                                      {"peek", "f *", peek},
+                                      {"gathers", "f *", gathers},
                                       {"score_grad", "ds s f * accumulate? deterministic?", scoreGrad},
                                       {"bias_grad", "ds f * deterministic?", biasGrad},
                                       {"grad", "dy f * deterministic?", grad}};

@@ -144,6 +144,16 @@ def score(s: Any, f: Any, *arguments: Any) -> Any:
 
 
 @builtin
+def peek(f: Any, *arguments: Any) -> Any:
+    """`f` at the first position of each index tile, if that is known at launch as a size is. Otherwise None."""
+
+
+@builtin
+def gathers(f: Any, *arguments: Any) -> Any:
+    """Whether `f` reads more than scalars from memory, as a compile-time bool."""
+
+
+@builtin
 def score_grad(ds: Any, s: Any, f: Any, *arguments: Any, accumulate: Any = True, deterministic: Any = False) -> Any:
     """The gradient of `s`, from that of `al.score(s, f, ...)`. Adds to `d_x` for each argument `x` that `f` reads."""
 
