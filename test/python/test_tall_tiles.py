@@ -31,7 +31,7 @@ def count_points(constexprs, **names):
     ("constexprs", "heads", "length", "width", "rows"),
     [
         ({}, 32, 7680, 0, 192),
-        ({}, 32, 1536, 0, 128),
+        ({}, 32, 1152, 0, 128),
         ({}, 8, 3840, 0, 128),
         ({"BT": None}, 32, 7680, 0, 128),
         ({"mask": "causal", "bias": "alibi"}, 32, 7680, 0, 192),
@@ -60,5 +60,5 @@ def test_a_variant(gpu):
     check_dense(
         *dense_inputs(gpu, 170, 3100, heads=70, dim=128),
         mask=lambda b, h, i, j: (j < 1000) | (j <= 18 * i),
-        score=lambda s, b, h, i, j: 9 * torch.tanh(s / 9) + slopes[h] * (i - j),
+        score=lambda s, b, h, i, j: 9 * torch.tanh(s / 9) + slopes[h].to(s.dtype) * (i - j),
     )
