@@ -79,7 +79,8 @@ private:
     });
   }
 
-  /// A loop whose one dot loads both its factors waits for L2, and gains 8% from multicast. Others gain nothing.
+  /// A loop whose one dot loads both its factors asks the most of L2. Multicast measured 8% faster there on an H100,
+  /// and up to 2% slower on an H200.
   bool reloadsBothFactors() {
     SmallVector<attn::DotOp> dots;
     grid.walk([&](attn::DotOp dot) { dots.push_back(dot); });
